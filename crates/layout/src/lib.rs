@@ -1,0 +1,1 @@
+//! Descriptions of scattered data, and fast copies between them.
