@@ -1,0 +1,260 @@
+//! The rank's side of PMI-1: put, fence and get.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use crate::wire::{self, Lines, Message, escape, unescape};
+use crate::{Error, discover};
+
+/// A process's membership of its job. Hold one at a time.
+#[derive(Debug)]
+pub struct Boot {
+    rank: u32,
+    size: u32,
+    job: String,
+    appnum: u32,
+    universe_size: Option<u32>,
+    /// The sizes of the launcher's buffers for a key and for a value.
+    limits: [usize; 2],
+    /// Escaped keys and values that need no question: our own, and those that came with a fence.
+    known: BTreeMap<String, String>,
+    link: Option<Link>,
+}
+
+impl Boot {
+    /// Joins the job that the environment names. A process that no launcher started is a job of one, and so is a
+    /// child of a rank that has joined.
+    pub fn from_env() -> Result<Boot, Error> {
+        let mut boot = Boot {
+            rank: 0,
+            size: 1,
+            job: String::new(),
+            appnum: 0,
+            universe_size: None,
+            limits: [wire::KEY_MAX, wire::VALUE_MAX],
+            known: BTreeMap::new(),
+            link: None,
+        };
+        let Some(seat) = discover::seat()? else {
+            return Ok(Boot { job: fresh_job_name(), ..boot });
+        };
+        (boot.rank, boot.size) = (seat.rank, seat.size);
+        let native = seat.ticket.is_some();
+        let mut link = Link { stream: &seat.stream, native, unsent: String::new(), received: Lines::default() };
+        if let Some(ticket) = &seat.ticket {
+            link.send("cmd=init pmi_version=1 pmi_subversion=1 striate=1")?;
+            (boot.job, boot.appnum) = (ticket.job.clone(), ticket.appnum);
+            boot.universe_size = Some(ticket.universe_size);
+        } else {
+            boot.introduce(&mut link)?;
+        }
+        boot.link = Some(link);
+        Ok(boot)
+    }
+
+    /// Asks another launcher for what `striate run` puts in its ticket.
+    fn introduce(&mut self, link: &mut Link) -> Result<(), Error> {
+        link.ask("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")?;
+        let maxes = link.ask("cmd=get_maxes", "maxes")?;
+        for (limit, name) in self.limits.iter_mut().zip(["keylen_max", "vallen_max"]) {
+            *limit = Message(&maxes).number(name).unwrap_or(*limit);
+        }
+        self.appnum = Message(&link.ask("cmd=get_appnum", "appnum")?).number("appnum").unwrap_or(0);
+        let universe = link.ask("cmd=get_universe_size", "universe_size")?;
+        self.universe_size = Message(&universe).number("size").filter(|&size| size > 0);
+        let reply = link.ask("cmd=get_my_kvsname", "my_kvsname")?;
+        let Some(job) = Message(&reply).field("kvsname") else {
+            return Err(Error::Reply { expected: "the job's name", reply });
+        };
+        self.job = job.into();
+        Ok(())
+    }
+
+    /// This process's rank in the job.
+    pub fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    /// How many ranks the job has.
+    pub fn size(&self) -> u32 {
+        self.size
+    }
+
+    /// A name that the job's ranks share, and no other running job has. Under Hydra it includes the host's name.
+    pub fn job(&self) -> &str {
+        &self.job
+    }
+
+    /// Which of the command line's programs this rank runs, from 0.
+    pub fn appnum(&self) -> u32 {
+        self.appnum
+    }
+
+    /// How many processes could usefully run, if the launcher says.
+    pub fn universe_size(&self) -> Option<u32> {
+        self.universe_size
+    }
+
+    /// Publishes a value, which every rank can get after the next fence. Put each key once in a job.
+    ///
+    /// Any text will do, up to 63 bytes in a key and 1023 in a value; a byte that PMI cannot carry counts as three.
+    pub fn put(&mut self, key: &str, value: &str) -> Result<(), Error> {
+        let (name, value) = (escape(key), escape(value));
+        for ((part, length), size) in [("name", name.len()), ("value", value.len())].into_iter().zip(self.limits) {
+            if length >= size {
+                return Err(Error::TooLong { part, key: key.into(), length, limit: size.saturating_sub(1) });
+            }
+        }
+        if let Some(link) = &mut self.link {
+            let request = format!("cmd=put kvsname={} key={name} value={value}", self.job);
+            if link.native {
+                link.queue(&request);
+            } else {
+                link.ask(&request, "put_result")?;
+            }
+        }
+        self.known.insert(name, value);
+        Ok(())
+    }
+
+    /// Waits until every rank has called it, and makes what they put visible.
+    pub fn fence(&mut self) -> Result<(), Error> {
+        let Some(link) = &mut self.link else { return Ok(()) };
+        // The launcher answers for earlier keys, so none is stale if a rank has put it again.
+        self.known.clear();
+        link.send("cmd=barrier_in")?;
+        loop {
+            let line = link.receive()?;
+            let message = Message(&line);
+            match (message.command(), message.field("key"), message.field("value")) {
+                ("shared", Some(key), Some(value)) => self.known.insert(key.into(), value.into()),
+                _ => return expect(line, "barrier_out").map(drop),
+            };
+        }
+    }
+
+    /// The value that some rank put before the last fence.
+    pub fn get(&mut self, key: &str) -> Result<String, Error> {
+        let name = escape(key);
+        if let Some(value) = self.known.get(&name) {
+            return Ok(unescape(value));
+        }
+        let missing = || Error::Missing(key.into());
+        let link = self.link.as_mut().ok_or_else(missing)?;
+        link.send(&format!("cmd=get kvsname={} key={name}", self.job))?;
+        let reply = link.receive()?;
+        if !Message(&reply).succeeded() {
+            return Err(missing());
+        }
+        Message(&expect(reply, "get_result")?).field("value").map(unescape).ok_or_else(missing)
+    }
+
+    /// Tells the launcher that this rank may now exit. It waits for no other rank.
+    pub fn finalize(&mut self) -> Result<(), Error> {
+        match self.link.take() {
+            Some(mut link) if link.native => link.send("cmd=finalize"),
+            Some(mut link) => link.ask("cmd=finalize", "finalize_ack").map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Ends the whole job with the status [`abort_status`]`(code)`. `message` is shown once, on standard error.
+    pub fn abort(&mut self, code: i32, message: &str) -> ! {
+        unsafe extern "C" {
+            static stdout: *mut libc::FILE;
+        }
+        // SAFETY: `stdout` is the C library's own stream, which is valid for the life of the process.
+        unsafe { libc::fflush(stdout) };
+        let message = message.trim_end();
+        let shown = self.link.as_mut().filter(|link| link.native).is_some_and(|link| {
+            let start: String = message.chars().take(wire::LINE_MAX / 16).collect();
+            link.send(&format!("cmd=abort exitcode={code} message={}", escape(&start))).is_ok()
+        });
+        if !shown {
+            let colon = if message.is_empty() { "" } else { ": " };
+            let line = format!("striate: rank {} aborted with code {code}{colon}{message}\n", self.rank);
+            let _ = io::stderr().write_all(line.as_bytes());
+            if let Some(link) = &mut self.link {
+                let _ = link.send(&format!("cmd=abort exitcode={}", abort_status(code)));
+            }
+        }
+        // SAFETY: `_exit` has no precondition. Exit handlers are skipped because they might call MPI.
+        unsafe { libc::_exit(abort_status(code).into()) }
+    }
+}
+
+/// The exit status of a job that was aborted with `code`: its low byte, but never success.
+pub fn abort_status(code: i32) -> u8 {
+    (code as u8).max(1)
+}
+
+/// A job name that is unique on this host, even among containers that share a network but not process ids.
+pub fn fresh_job_name() -> String {
+    let nanoseconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
+    format!("striate-{}-{nanoseconds:x}", std::process::id())
+}
+
+#[derive(Debug)]
+struct Link {
+    stream: &'static UnixStream,
+    /// Whether the launcher speaks the dialect of [`wire`]. Others get one request at a time.
+    native: bool,
+    unsent: String,
+    received: Lines,
+}
+
+impl Link {
+    fn queue(&mut self, request: &str) {
+        self.unsent.extend([request, "\n"]);
+    }
+
+    fn send(&mut self, request: &str) -> Result<(), Error> {
+        self.queue(request);
+        let unsent = std::mem::take(&mut self.unsent);
+        let mut rest = unsent.as_bytes();
+        while !rest.is_empty() {
+            // SAFETY: the pointer and the length are those of a live slice.
+            let sent =
+                unsafe { libc::send(self.stream.as_raw_fd(), rest.as_ptr().cast(), rest.len(), libc::MSG_NOSIGNAL) };
+            match usize::try_from(sent) {
+                Ok(sent) => rest = &rest[sent..],
+                Err(_) => retry_if_interrupted(io::Error::last_os_error())?,
+            }
+        }
+        Ok(())
+    }
+
+    fn receive(&mut self) -> Result<String, Error> {
+        let mut buffer = [0; 4096];
+        loop {
+            if let Some(line) = self.received.pop() {
+                return Ok(line);
+            }
+            if self.received.overflowed() {
+                return Err(io::Error::other("it sent a line without an end").into());
+            }
+            match self.stream.read(&mut buffer) {
+                Ok(0) => return Err(io::Error::other("it hung up").into()),
+                Ok(length) => self.received.push(&buffer[..length]),
+                Err(error) => retry_if_interrupted(error)?,
+            }
+        }
+    }
+
+    fn ask(&mut self, request: &str, expected: &'static str) -> Result<String, Error> {
+        self.send(request)?;
+        expect(self.receive()?, expected)
+    }
+}
+
+fn retry_if_interrupted(error: io::Error) -> io::Result<()> {
+    if error.kind() == io::ErrorKind::Interrupted { Ok(()) } else { Err(error) }
+}
+
+fn expect(reply: String, expected: &'static str) -> Result<String, Error> {
+    let message = Message(&reply);
+    if message.command() == expected && message.succeeded() { Ok(reply) } else { Err(Error::Reply { expected, reply }) }
+}
