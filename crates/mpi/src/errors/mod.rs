@@ -1,0 +1,136 @@
+//! Errors on their way from a body to the user's handler.
+
+pub mod codes;
+pub mod handler;
+
+use std::fmt;
+
+use handler::{Handler, HandlerSlot};
+
+use crate::abi::*;
+
+/// The outcome of a body. It is one pointer wide.
+pub type Result<T = ()> = std::result::Result<T, Error>;
+
+const _: () = assert!(size_of::<Result>() == size_of::<usize>());
+
+/// One of MPI's error classes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Class(pub i32);
+
+/// The object whose handler hears of an error.
+#[derive(Clone, Copy, Debug)]
+pub enum Target {
+    /// A communicator.
+    Comm(CommHandle),
+    /// A window.
+    Win(WinHandle),
+    /// A session.
+    Session(SessionHandle),
+    /// No object: the handler of `MPI_COMM_SELF` if one was set, else that of `MPI_COMM_WORLD`.
+    Process,
+    /// No handler at all: the code is only returned.
+    Caller,
+}
+
+impl From<CommHandle> for Target {
+    fn from(handle: CommHandle) -> Self {
+        Self::Comm(handle)
+    }
+}
+
+impl From<WinHandle> for Target {
+    fn from(handle: WinHandle) -> Self {
+        Self::Win(handle)
+    }
+}
+
+impl From<SessionHandle> for Target {
+    fn from(handle: SessionHandle) -> Self {
+        Self::Session(handle)
+    }
+}
+
+/// Why a call failed.
+#[derive(Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    class: Class,
+    message: String,
+    target: Option<Target>,
+    /// The code to return as it is, in place of one that remembers the message.
+    code: Option<i32>,
+}
+
+impl Error {
+    /// An error whose message will follow the name of the call.
+    #[cold]
+    #[inline(never)]
+    pub fn new(class: Class, message: impl fmt::Display) -> Self {
+        Self(Box::new(Details { class, message: message.to_string(), target: None, code: None }))
+    }
+
+    /// Success, or the failure that a user's function reported. The call returns that very code.
+    pub fn check_callback(code: i32, callback: &str) -> Result {
+        if code == MPI_SUCCESS.0 {
+            return Ok(());
+        }
+        let mut error = Self::new(MPI_ERR_OTHER, format_args!("the {callback} callback returned {code}"));
+        error.0.code = Some(code);
+        Err(error)
+    }
+
+    /// Has the error raised on this object, whatever the call's arguments are.
+    #[cold]
+    pub fn on(mut self, target: impl Into<Target>) -> Self {
+        self.0.target = Some(target.into());
+        self
+    }
+
+    /// The code that stands for the error, for a status or a result.
+    pub fn code(&self, call: &str) -> i32 {
+        match self.0.code {
+            Some(code) => code,
+            // Programs compare this one without asking for the class.
+            None if self.0.class == MPI_ERR_IN_STATUS => self.0.class.0,
+            None => codes::remember(self.0.class, format!("{call}: {self}")),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+/// Tells the right handler of a failed call, and gives the code to return if the handler does.
+#[cold]
+#[inline(never)]
+pub fn raise(call: &str, target: Target, error: Error) -> i32 {
+    let code = error.code(call);
+    let target = error.0.target.unwrap_or(target);
+    if !matches!(target, Target::Caller) {
+        let (target, handler) = find_handler(target);
+        handler.invoke(target, code, format_args!("{call}: {error} ({})", codes::class_name(error.0.class)));
+    }
+    code
+}
+
+/// The handler that serves `target`, and the object to name to it. An invalid object counts as none.
+fn find_handler(target: Target) -> (Target, Handler) {
+    let candidates = [target, MPI_COMM_SELF.into(), MPI_COMM_WORLD.into()];
+    let served = candidates.into_iter().enumerate().find_map(|(place, candidate)| {
+        let slot = handler_slot(candidate)?;
+        Some((candidate, if place == 0 { slot.get() } else { slot.chosen()? }))
+    });
+    served.unwrap_or((Target::Process, Handler::Fatal))
+}
+
+fn handler_slot<'a>(target: Target) -> Option<&'a HandlerSlot> {
+    match target {
+        Target::Comm(_) | Target::Win(_) | Target::Session(_) | Target::Process | Target::Caller => None,
+    }
+}
