@@ -1,0 +1,129 @@
+//! The compiler wrappers: the system's compiler, with Striate's header and library added.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::print;
+
+/// Set for the compiler, to catch one that is this wrapper again.
+const INSIDE: &str = "STRIATE_WRAPPING";
+/// With one of these the compiler stops before it links.
+const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
+
+#[derive(Clone, Copy)]
+pub enum Language {
+    C,
+    Cxx,
+}
+
+/// One argument. It is shown with only its value quoted, as in `-I"/a b"`, which is the form that CMake reads.
+struct Word {
+    flag: &'static str,
+    value: OsString,
+}
+
+fn word(flag: &'static str, value: impl Into<OsString>) -> Word {
+    Word { flag, value: value.into() }
+}
+
+/// Becomes the compiler, or prints what was asked about it.
+pub fn run(language: Language, arguments: Vec<OsString>, prefix: &Path) -> Result<u8> {
+    let (variable, option, default) = match language {
+        Language::C => ("MPICH_CC", "-cc=", "cc"),
+        Language::Cxx => ("MPICH_CXX", "-cxx=", "c++"),
+    };
+    let mut compiler = std::env::var_os(variable).unwrap_or_default();
+    let (mut question, mut passed) = (None, Vec::new());
+    for argument in arguments {
+        let text = argument.to_str().unwrap_or_default();
+        let name = text.strip_prefix("--").or(text.strip_prefix('-')).unwrap_or_default().replace('_', "-");
+        if let Some(named) = text.strip_prefix(option) {
+            compiler = named.into();
+        } else if ["show", "compile-info", "link-info", "showme"].contains(&name.as_str())
+            || name.starts_with("showme:")
+        {
+            question = Some(name);
+        } else {
+            passed.push(argument);
+        }
+    }
+
+    let (include, lib) = (prefix.join("include"), prefix.join("lib"));
+    let compile = || vec![word("-I", &include)];
+    let link = || {
+        // `-Wl,` would split the path at a comma.
+        let rpath = match lib.as_os_str().as_bytes().contains(&b',') {
+            false => vec![word("-Wl,-rpath", ""), word("-Wl,", &lib)],
+            true => vec![word("-Xlinker", ""), word("-rpath", ""), word("-Xlinker", ""), word("", &lib)],
+        };
+        [word("-L", &lib)].into_iter().chain(rpath).chain([word("-lmpi", "")]).collect::<Vec<_>>()
+    };
+    let links = match question.as_deref() {
+        Some("showme:compile") => return show(&compile()),
+        Some("showme:link") => return show(&link()),
+        Some("showme:incdirs") => return show(&[word("", &include)]),
+        Some("showme:libdirs") => return show(&[word("", &lib)]),
+        Some("showme:version") => return show(&[word("Striate ", env!("CARGO_PKG_VERSION"))]),
+        Some("compile-info") => false,
+        Some("link-info") => true,
+        Some(other) if other.starts_with("showme:") => anyhow::bail!("unknown option -{other}"),
+        _ if passed.iter().any(|argument| NO_LINK.iter().any(|flag| argument == flag)) => false,
+        Some(_) => true,
+        // With no input, as in `mpicc -v`, a library would make the compiler link an empty program.
+        None => passed.iter().any(|a| a == "-" || !a.as_bytes().starts_with(b"-") || a.as_bytes().starts_with(b"-l")),
+    };
+
+    // Our folders come before the user's, in which another MPI may lie; the library must follow the objects.
+    let mut words = split_command(&compiler, default);
+    words.extend(compile());
+    let mut link = if links { link() } else { Vec::new() };
+    let library = link.pop();
+    words.extend(link.into_iter().chain(passed.into_iter().map(|argument| word("", argument))).chain(library));
+    if question.is_some() {
+        return show(&words);
+    }
+    let mut words = words.iter().map(|word| [OsStr::new(word.flag), &word.value].into_iter().collect::<OsString>());
+    let program = words.next().unwrap_or_default();
+    // `exec` keeps the process id, so meeting our own means that no real compiler came between.
+    let own = std::process::id().to_string();
+    ensure!(std::env::var(INSIDE).ok().as_ref() != Some(&own), "{variable} names this wrapper; name a real compiler");
+    let error = Command::new(&program).args(words).env(INSIDE, own).exec();
+    Err(error)
+        .with_context(|| format!("cannot run the compiler {program:?} (install it, or name another in {variable})"))
+}
+
+/// A compiler is a file, whose name may have spaces, or else words such as `ccache gcc`.
+fn split_command(command: &OsStr, default: &str) -> Vec<Word> {
+    if Path::new(command).is_file() {
+        return vec![word("", command)];
+    }
+    let parts = command.as_bytes().split(u8::is_ascii_whitespace).filter(|part| !part.is_empty());
+    let words: Vec<Word> = parts.map(|part| word("", OsStr::from_bytes(part))).collect();
+    if words.is_empty() { vec![word("", default)] } else { words }
+}
+
+/// Prints words so that a shell reads them back unchanged.
+fn show(words: &[Word]) -> Result<u8> {
+    let quoted = |Word { flag, value }: &Word| {
+        let (mut shown, bytes) = (flag.as_bytes().to_vec(), value.as_bytes());
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"+,-./:=@_%".contains(byte) || !byte.is_ascii();
+        if bytes.iter().all(is_plain) && !(flag.is_empty() && bytes.is_empty()) {
+            shown.extend(bytes);
+        } else {
+            shown.push(b'"');
+            for &byte in bytes {
+                shown.extend(b"\"\\$`".contains(&byte).then_some(b'\\').into_iter().chain([byte]));
+            }
+            shown.push(b'"');
+        }
+        shown
+    };
+    let mut line = words.iter().map(quoted).collect::<Vec<_>>().join(&b' ');
+    line.push(b'\n');
+    print(&line)
+}

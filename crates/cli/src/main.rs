@@ -1,0 +1,90 @@
+//! The `striate` command. Under the names `mpiexec`, `mpirun`, `mpicc` and `mpicxx` it is one of its subcommands.
+
+#![forbid(unsafe_code)]
+
+mod compiler;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+use striate_launch::Request;
+
+use crate::compiler::Language;
+
+/// Striate, an MPI runtime with MPICH's ABI.
+#[derive(Parser)]
+#[command(name = "striate", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Starts the ranks of a job (also called mpiexec and mpirun)
+    Run(Verbatim),
+    /// Compiles and links C with Striate (also called mpicc)
+    Cc(Verbatim),
+    /// Compiles and links C++ with Striate (also called mpicxx)
+    Cxx(Verbatim),
+}
+
+/// Arguments whose grammar is another tool's.
+#[derive(clap::Args)]
+#[command(disable_help_flag = true)]
+struct Verbatim {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    words: Vec<OsString>,
+}
+
+impl Command {
+    /// Reads the command line. The other names go straight to their subcommand.
+    fn from_process() -> Command {
+        let mut words = std::env::args_os();
+        let name = PathBuf::from(words.next().unwrap_or_default());
+        let verbatim = Verbatim { words: words.collect() };
+        match name.file_stem().and_then(|stem| stem.to_str()) {
+            Some("mpiexec" | "mpirun") => Command::Run(verbatim),
+            Some("mpicc") => Command::Cc(verbatim),
+            Some("mpicxx" | "mpic++") => Command::Cxx(verbatim),
+            _ => Arguments::parse().command,
+        }
+    }
+
+    fn execute(self) -> Result<u8> {
+        match self {
+            Command::Run(Verbatim { words }) => match Request::parse(words)? {
+                Request::Run(options) => Ok(striate_launch::run(&options, &prefix()?)?),
+                Request::Help => print(striate_launch::HELP.as_bytes()),
+                Request::Version => print(concat!("mpiexec (Striate) ", env!("CARGO_PKG_VERSION"), "\n").as_bytes()),
+            },
+            Command::Cc(Verbatim { words }) => compiler::run(Language::C, words, &prefix()?),
+            Command::Cxx(Verbatim { words }) => compiler::run(Language::Cxx, words, &prefix()?),
+        }
+    }
+}
+
+/// The root of the installed tree, found from this program's own place in it.
+fn prefix() -> Result<PathBuf> {
+    let program = std::env::current_exe().context("cannot find where Striate is installed")?;
+    Ok(program.ancestors().nth(2).unwrap_or(Path::new("/")).into())
+}
+
+/// Prints a command's whole answer, and gives its exit status.
+fn print(text: &[u8]) -> Result<u8> {
+    match std::io::stdout().write_all(text) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error).context("cannot print"),
+        _ => Ok(0),
+    }
+}
+
+fn main() -> ExitCode {
+    ExitCode::from(Command::from_process().execute().unwrap_or_else(|error| {
+        let _ = std::io::stderr().write_all(format!("striate: {error:#}\n").as_bytes());
+        error.downcast_ref().map_or(1, striate_launch::Error::status)
+    }))
+}

@@ -1,0 +1,208 @@
+//! The sockets over which ranks speak PMI, and a watch on each process that speaks from behind a wrapper.
+
+use std::io::{self, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+
+use rustix::event::PollFlags;
+use rustix::io::Errno;
+use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags};
+use rustix::process::{self, Pid, PidfdFlags};
+use striate_boot::wire::{Lines, Message};
+
+use crate::events::{Events, is_ready};
+use crate::failure::Failure;
+use crate::server::{Server, Stage};
+
+/// Events of a rank carry its number. These two are for new connections.
+const LISTENER: u64 = u64::MAX;
+const CALLERS: u64 = u64::MAX - 1;
+
+struct Link {
+    /// The process that the launcher started.
+    leader: Pid,
+    socket: Option<OwnedFd>,
+    received: Lines,
+    /// The process that called `MPI_Init`, if it is another.
+    speaker: Option<Speaker>,
+}
+
+enum Speaker {
+    Watched(OwnedFd),
+    /// It was gone before its first request was read.
+    Ended,
+}
+
+impl Speaker {
+    fn has_ended(&self) -> bool {
+        match self {
+            Speaker::Watched(pidfd) => is_ready(pidfd, PollFlags::IN),
+            Speaker::Ended => true,
+        }
+    }
+}
+
+/// A job's PMI server, with its connections.
+pub struct Links {
+    pub server: Server,
+    links: Vec<Link>,
+    events: Events,
+    /// For ranks whose wrapper closed `PMI_FD`.
+    listener: Option<UnixListener>,
+    /// Connections that have not yet said which rank they are.
+    callers: Vec<OwnedFd>,
+}
+
+impl Links {
+    pub fn new(job: &str, server: Server) -> io::Result<Links> {
+        let events = Events::new()?;
+        let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(job)?)?;
+        listener.set_nonblocking(true)?;
+        events.add(&listener, LISTENER)?;
+        Ok(Links { server, links: Vec::new(), events, listener: Some(listener), callers: Vec::new() })
+    }
+
+    /// Adds the next rank.
+    pub fn add(&mut self, leader: Pid, socket: OwnedFd) -> io::Result<()> {
+        self.events.add(&socket, self.links.len() as u64)?;
+        self.links.push(Link { leader, socket: Some(socket), received: Lines::default(), speaker: None });
+        Ok(())
+    }
+
+    /// The ranks that need [`Links::serve`]. Also takes in new connections.
+    pub fn ready(&mut self) -> Vec<u32> {
+        let mut ranks = Vec::new();
+        for id in self.events.ready() {
+            match id {
+                LISTENER => self.accept(),
+                CALLERS => self.seat_callers(),
+                rank => ranks.push(rank as u32),
+            }
+        }
+        ranks
+    }
+
+    /// Answers everything that a rank has sent.
+    pub fn serve(&mut self, rank: u32) -> Result<(), Failure> {
+        let at = rank as usize;
+        while let Some(sender) = self.links[at].receive() {
+            while let Some(line) = self.links[at].received.pop() {
+                self.answer(rank, &line)?;
+                if Message(&line).command() == "init" {
+                    self.watch_speaker(rank, sender);
+                }
+            }
+            if self.links[at].received.overflowed() {
+                self.links[at].socket = None;
+                return Err(Failure::Protocol { rank, problem: "sent the launcher a line without an end".into() });
+            }
+        }
+        Ok(())
+    }
+
+    /// Serves a rank, and says whether its MPI process has ended behind a wrapper without finalizing.
+    pub fn has_vanished(&mut self, rank: u32) -> Result<bool, Failure> {
+        self.serve(rank)?;
+        while self.links[rank as usize].speaker.take_if(|speaker| speaker.has_ended()).is_some() {
+            // It may have sent more before it ended, and the wrapper's next program may have begun.
+            self.serve(rank)?;
+            if self.links[rank as usize].speaker.is_none() {
+                return Ok(self.server.stage(rank) == Stage::Initialized);
+            }
+        }
+        Ok(false)
+    }
+
+    fn answer(&mut self, rank: u32, line: &str) -> Result<(), Failure> {
+        let mut deaf = None;
+        self.server.handle(rank, line, &mut |to, reply| {
+            let Some(socket) = &self.links[to as usize].socket else { return };
+            match net::send(socket, reply.as_bytes(), SendFlags::DONTWAIT | SendFlags::NOSIGNAL) {
+                Ok(sent) if sent == reply.len() => {}
+                Ok(_) | Err(Errno::AGAIN) => deaf = Some(to),
+                // It has ended, and its status will say how.
+                Err(_) => {}
+            }
+        })?;
+        deaf.map_or(Ok(()), |rank| Err(Failure::Protocol { rank, problem: "does not read its PMI replies".into() }))
+    }
+
+    /// A wrapper keeps the socket open and may outlive the program, so neither would show that a rank has crashed.
+    fn watch_speaker(&mut self, rank: u32, sender: Option<Pid>) {
+        let link = &mut self.links[rank as usize];
+        link.speaker = sender.filter(|&pid| pid != link.leader).and_then(|pid| {
+            match process::pidfd_open(pid, PidfdFlags::empty()) {
+                Ok(fd) => self.events.add(&fd, rank.into()).is_ok().then_some(Speaker::Watched(fd)),
+                Err(error) => (error == Errno::SRCH).then_some(Speaker::Ended),
+            }
+        });
+    }
+
+    fn accept(&mut self) {
+        match self.listener.as_ref().map(UnixListener::accept) {
+            Some(Ok((caller, _))) => {
+                // Any user can reach an abstract address.
+                let is_ours = net::sockopt::socket_peercred(&caller).is_ok_and(|peer| peer.uid == process::geteuid());
+                if is_ours && self.events.add(&caller, CALLERS).is_ok() {
+                    self.callers.push(caller.into());
+                }
+            }
+            // Without a descriptor to accept with, the caller would wait and the launcher spin.
+            Some(Err(error)) if error.kind() != io::ErrorKind::WouldBlock => self.listener = None,
+            _ => {}
+        }
+    }
+
+    /// Gives a caller the seat that it asks for, if no process has had it, and hangs up on it otherwise.
+    fn seat_callers(&mut self) {
+        for caller in std::mem::take(&mut self.callers) {
+            let mut request = [0; 64];
+            let length = match net::recv(&caller, &mut request, RecvFlags::DONTWAIT) {
+                Err(Errno::AGAIN) => {
+                    self.callers.push(caller);
+                    continue;
+                }
+                received => received.map_or(0, |(length, _)| length),
+            };
+            let rank = Message(&String::from_utf8_lossy(&request[..length])).number::<u32>("rank");
+            if let Some(rank) = rank.filter(|&rank| (rank as usize) < self.links.len())
+                && self.server.stage(rank) != Stage::Initialized
+                && self.events.rename(&caller, rank.into()).is_ok()
+            {
+                let _ = net::sockopt::set_socket_passcred(&caller, true);
+                let _ = net::send(&caller, b"\n", SendFlags::NOSIGNAL);
+                self.links[rank as usize].socket = Some(caller);
+            }
+        }
+    }
+}
+
+impl AsFd for Links {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.events.as_fd()
+    }
+}
+
+impl Link {
+    /// Reads what has arrived, if anything has, and gives its sender if the kernel names one.
+    fn receive(&mut self) -> Option<Option<Pid>> {
+        let mut bytes = [0; 4096];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let into = &mut [IoSliceMut::new(&mut bytes)];
+        match net::recvmsg(self.socket.as_ref()?, into, &mut control, RecvFlags::DONTWAIT).map(|read| read.bytes) {
+            Ok(length @ 1..) => self.received.push(&bytes[..length]),
+            Err(Errno::AGAIN) => return None,
+            _ => {
+                self.socket = None;
+                return None;
+            }
+        }
+        Some(control.drain().find_map(|message| match message {
+            RecvAncillaryMessage::ScmCredentials(sender) => Some(sender.pid),
+            _ => None,
+        }))
+    }
+}

@@ -1,0 +1,198 @@
+//! The launcher's side of PMI-1, as a state machine with no I/O.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use striate_boot::wire::{KEY_MAX, Message, VALUE_MAX, unescape};
+
+use crate::failure::Failure;
+
+/// A fence carries what was put before it, up to this much, so that ranks need not ask. It fits a socket's buffer.
+const MOST_SHARED_BYTES: usize = 64 * 1024;
+
+/// How far a rank has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Started,
+    Initialized,
+    Finalized,
+}
+
+struct Client {
+    appnum: u32,
+    stage: Stage,
+    /// Whether it speaks the dialect of [`striate_boot::wire`].
+    native: bool,
+    in_fence: bool,
+}
+
+/// One job's keys, fence and ranks.
+pub struct Server {
+    job: String,
+    universe_size: u32,
+    clients: Vec<Client>,
+    values: BTreeMap<String, String>,
+    /// The lines that carry what was put since the last fence.
+    shared: String,
+    in_fence: usize,
+    /// The first rank that has exited, and so can join no fence.
+    absent: Option<u32>,
+}
+
+impl Server {
+    /// `appnums` has an entry for each rank.
+    pub fn new(job: &str, universe_size: u32, appnums: impl Iterator<Item = u32>) -> Server {
+        let client = |appnum| Client { appnum, stage: Stage::Started, native: false, in_fence: false };
+        let clients: Vec<Client> = appnums.map(client).collect();
+        // The key by which MPICH learns that all ranks share a host.
+        let values = BTreeMap::from([("PMI_process_mapping".into(), format!("(vector,(0,1,{}))", clients.len()))]);
+        Server { job: job.into(), universe_size, clients, values, shared: String::new(), in_fence: 0, absent: None }
+    }
+
+    pub fn stage(&self, rank: u32) -> Stage {
+        self.clients[rank as usize].stage
+    }
+
+    /// Acts on a line from `rank`, and passes each reply to `send` with the rank that it is for.
+    pub fn handle(&mut self, rank: u32, line: &str, send: &mut dyn FnMut(u32, &str)) -> Result<(), Failure> {
+        let message = Message(line);
+        let client = &mut self.clients[rank as usize];
+        let refusal = |problem: &str| Failure::Protocol { rank, problem: format!("{problem}: {line:.200}") };
+        let field = |name| message.field(name).ok_or_else(|| refusal("sent an incomplete PMI request"));
+        let (reply, is_acknowledgement) = match message.command() {
+            "init" if message.field("pmi_version") != Some("1") => {
+                ("response_to_init pmi_version=1 pmi_subversion=1 rc=-1".into(), false)
+            }
+            "init" if client.stage == Stage::Initialized => return Err(Failure::Vanished { rank }),
+            "init" => {
+                (client.stage, client.native) = (Stage::Initialized, message.field("striate") == Some("1"));
+                ("response_to_init pmi_version=1 pmi_subversion=1 rc=0".into(), true)
+            }
+            "get_maxes" => (format!("maxes kvsname_max=256 keylen_max={KEY_MAX} vallen_max={VALUE_MAX} rc=0"), false),
+            "get_appnum" => (format!("appnum appnum={} rc=0", client.appnum), false),
+            "get_my_kvsname" => (format!("my_kvsname kvsname={} rc=0", self.job), false),
+            "get_universe_size" => (format!("universe_size size={} rc=0", self.universe_size), false),
+            "put" => {
+                let (key, value) = (field("key")?, field("value")?);
+                if self.shared.len() + line.len() <= MOST_SHARED_BYTES {
+                    let _ = writeln!(self.shared, "cmd=shared key={key} value={value}");
+                } else if self.values.contains_key(key) {
+                    // The value that this one replaces may be among them. Ranks ask for what a fence does not carry.
+                    self.shared.clear();
+                }
+                self.values.insert(key.into(), value.into());
+                ("put_result rc=0".into(), true)
+            }
+            "get" => match self.values.get(field("key")?) {
+                Some(value) => (format!("get_result rc=0 value={value}"), false),
+                None => ("get_result rc=-1 msg=no_such_key value=unknown".into(), false),
+            },
+            "barrier_in" if client.in_fence => return Err(refusal("entered one PMI fence twice")),
+            "barrier_in" => return self.enter_fence(rank, send),
+            "finalize" => {
+                client.stage = Stage::Finalized;
+                ("finalize_ack rc=0".into(), true)
+            }
+            "abort" => {
+                let (code, text) = (message.number("exitcode").unwrap_or(1), message.field("message"));
+                return Err(Failure::Aborted { rank, code, message: text.map(unescape).unwrap_or_default() });
+            }
+            "linked_to_open_mpi" => return Err(Failure::OpenMpi { rank }),
+            _ if line.trim().is_empty() => return Ok(()),
+            _ => return Err(refusal("sent a PMI request that this launcher does not serve")),
+        };
+        if !(is_acknowledgement && client.native) {
+            send(rank, &format!("cmd={reply}\n"));
+        }
+        Ok(())
+    }
+
+    fn enter_fence(&mut self, rank: u32, send: &mut dyn FnMut(u32, &str)) -> Result<(), Failure> {
+        const RELEASE: &str = "cmd=barrier_out rc=0\n";
+        self.clients[rank as usize].in_fence = true;
+        self.in_fence += 1;
+        if self.in_fence == self.clients.len() {
+            let with_values = std::mem::take(&mut self.shared) + RELEASE;
+            for (rank, client) in (0..).zip(&mut self.clients) {
+                client.in_fence = false;
+                send(rank, if client.native { &with_values } else { RELEASE });
+            }
+            self.in_fence = 0;
+        }
+        self.check_fence()
+    }
+
+    /// Notes that a rank has exited without failing.
+    pub fn leave(&mut self, rank: u32) -> Result<(), Failure> {
+        self.absent.get_or_insert(rank);
+        self.check_fence()
+    }
+
+    fn check_fence(&self) -> Result<(), Failure> {
+        match self.absent {
+            Some(rank) if self.in_fence > 0 => Err(Failure::Absent { rank, stage: self.stage(rank) }),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NATIVE: &str = "cmd=init pmi_version=1 pmi_subversion=1 striate=1";
+    const PLAIN: &str = "cmd=init pmi_version=1 pmi_subversion=1";
+
+    fn two_ranks() -> Server {
+        Server::new("job", 2, [0, 1].into_iter())
+    }
+
+    /// What each of two ranks receives.
+    fn play(server: &mut Server, lines: &[(u32, &str)]) -> Result<[String; 2], Failure> {
+        let mut received = [String::new(), String::new()];
+        for (rank, line) in lines {
+            server.handle(*rank, line, &mut |to, reply| received[to as usize] += reply)?;
+        }
+        Ok(received)
+    }
+
+    #[test]
+    fn only_a_native_client_gets_values_with_the_fence() {
+        let server = &mut two_ranks();
+        let [native, plain] =
+            play(server, &[(0, NATIVE), (1, PLAIN), (1, "cmd=put key=k value=v"), (0, "cmd=barrier_in")]).unwrap();
+        assert_eq!(native, "");
+        assert!(plain.ends_with("cmd=put_result rc=0\n"));
+        let [native, plain] = play(server, &[(1, "cmd=barrier_in"), (1, "cmd=get key=k")]).unwrap();
+        assert_eq!(native, "cmd=shared key=k value=v\ncmd=barrier_out rc=0\n");
+        assert_eq!(plain, "cmd=barrier_out rc=0\ncmd=get_result rc=0 value=v\n");
+    }
+
+    #[test]
+    fn values_past_what_a_fence_carries_can_be_asked_for() {
+        let server = &mut two_ranks();
+        play(server, &[(0, NATIVE), (1, NATIVE)]).unwrap();
+        for key in 0..200 {
+            play(server, &[(0, &format!("cmd=put key={key} value={key:01000}"))]).unwrap();
+        }
+        let [release, _] = play(server, &[(0, "cmd=barrier_in"), (1, "cmd=barrier_in")]).unwrap();
+        assert!(release.len() < MOST_SHARED_BYTES + 100 && !release.contains("key=199"));
+        assert!(play(server, &[(1, "cmd=get key=199")]).unwrap()[1].ends_with("0199\n"));
+    }
+
+    #[test]
+    fn a_fence_fails_whether_a_rank_left_before_or_during_it() {
+        let (before, during) = (&mut two_ranks(), &mut two_ranks());
+        before.leave(1).unwrap();
+        assert!(matches!(play(before, &[(0, "cmd=barrier_in")]), Err(Failure::Absent { rank: 1, .. })));
+        play(during, &[(0, "cmd=barrier_in")]).unwrap();
+        assert!(matches!(during.leave(1), Err(Failure::Absent { rank: 1, .. })));
+    }
+
+    #[test]
+    fn nonsense_is_blamed_on_its_sender() {
+        for line in ["hello", "cmd=put key=k", "cmd=get", "mcmd=spawn"] {
+            assert!(matches!(play(&mut two_ranks(), &[(1, line)]), Err(Failure::Protocol { rank: 1, .. })), "{line}");
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Lays out the installed tree. No file in it names the prefix, so it can be moved.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::build;
+
+const COMMAND_NAMES: [&str; 5] = ["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++"];
+const LIBRARY_NAMES: [&str; 3] = ["libmpi.so", "libmpich.so", "libmpich.so.12"];
+const PKG_CONFIG_NAMES: [&str; 5] = ["striate", "mpi", "mpi-c", "mpi-cxx", "mpich"];
+
+/// Builds Striate in a cargo profile and installs it under `prefix`. Jobs that are running from there go on.
+pub fn install(prefix: &Path, profile: &str) -> Result<()> {
+    // Before the build, so that a prefix that cannot be written is found out at once.
+    for folder in ["bin", "include", "lib/pkgconfig", "lib/striate"].map(|folder| prefix.join(folder)) {
+        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    }
+    let built = build::binaries(profile)?;
+    let copy = |from: &Path, to: &str| replace(&prefix.join(to), Some(0o755), |new| Ok(fs::copy(from, new).map(drop)?));
+    let write = |to: &str, text: &str| replace(&prefix.join(to), Some(0o644), |new| Ok(fs::write(new, text)?));
+    let link = |to: &str, target: &str| replace(&prefix.join(to), None, |new| Ok(symlink(target, new)?));
+
+    write("include/mpi.h", &striate_mpi_spec::c_header())?;
+    copy(&built.library, "lib/libmpi.so.12")?;
+    replace(&prefix.join("lib/striate/redirect.so"), Some(0o755), build::redirector)?;
+    copy(&built.command, "bin/striate")?;
+    for name in LIBRARY_NAMES {
+        link(&format!("lib/{name}"), "libmpi.so.12")?;
+    }
+    for name in COMMAND_NAMES {
+        link(&format!("bin/{name}"), "striate")?;
+    }
+    for name in PKG_CONFIG_NAMES {
+        write(&format!("lib/pkgconfig/{name}.pc"), PKG_CONFIG)?;
+    }
+    Ok(())
+}
+
+const PKG_CONFIG: &str = concat!(
+    "prefix=${pcfiledir}/../..\n",
+    "includedir=${prefix}/include\n",
+    "libdir=${prefix}/lib\n\n",
+    "Name: Striate\n",
+    "Description: An MPI library with MPICH's ABI\n",
+    "Version: ",
+    env!("CARGO_PKG_VERSION"),
+    "\nCflags: -I${includedir}\n",
+    "Libs: -L${libdir} -Wl,-rpath,${libdir} -lmpi\n",
+);
+
+/// Has `make` create a file beside `path`, then renames it over `path`. A process that has the old file mapped
+/// keeps it, and none sees half of the new one.
+fn replace(path: &Path, mode: Option<u32>, make: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let new = path.with_file_name(format!(".striate-install-{}", std::process::id()));
+    let _ = fs::remove_file(&new);
+    let outcome = make(&new).and_then(|()| {
+        if let Some(mode) = mode {
+            fs::set_permissions(&new, Permissions::from_mode(mode))?;
+        }
+        Ok(fs::rename(&new, path)?)
+    });
+    if outcome.is_err() {
+        let _ = fs::remove_file(&new);
+    }
+    outcome.with_context(|| format!("cannot install {}", path.display()))
+}

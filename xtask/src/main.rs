@@ -1,0 +1,72 @@
+//! The command line of `cargo xtask`.
+
+#![forbid(unsafe_code)]
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Parser, Subcommand};
+
+/// Builds and installs Striate.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+struct Arguments {
+    /// The cargo profile to build in; "dev" builds much sooner, and runs slower
+    #[arg(long, global = true, default_value = "release")]
+    profile: String,
+    #[command(subcommand)]
+    task: Task,
+}
+
+#[derive(Subcommand)]
+enum Task {
+    /// Installs the command, the library, the header and pkg-config files in a tree that can be moved
+    Install {
+        /// The folder that gets bin, include and lib
+        prefix: PathBuf,
+    },
+    /// Installs Striate among the build products, then compiles and runs a program from examples/
+    Example {
+        /// The program's name, such as "halo"
+        name: String,
+        /// How many ranks to start
+        #[arg(short = 'n', long, default_value_t = 4)]
+        ranks: u32,
+        /// Arguments for the program
+        arguments: Vec<String>,
+    },
+}
+
+fn main() -> Result<()> {
+    let Arguments { profile, task } = Arguments::parse();
+    match task {
+        Task::Install { prefix } => {
+            xtask::install(&prefix, &profile)?;
+            println!("Installed. Put {} on your PATH.", std::path::absolute(prefix)?.join("bin").display());
+            Ok(())
+        }
+        Task::Example { name, ranks, arguments } => example(&name, ranks, &arguments, &profile),
+    }
+}
+
+fn example(name: &str, ranks: u32, arguments: &[String], profile: &str) -> Result<()> {
+    let folder = xtask::workspace().join("examples");
+    let source = folder.join(format!("{name}.c"));
+    if !source.exists() {
+        let files = std::fs::read_dir(&folder)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        let names: Vec<String> = files.filter_map(|file| Some(file.strip_suffix(".c")?.to_owned())).collect();
+        bail!("there is no example {name:?}; there are: {}", names.join(", "));
+    }
+    let prefix = xtask::target_dir().join("install").join(profile);
+    xtask::install(&prefix, profile)?;
+    let program = prefix.join(name);
+    run(Command::new(prefix.join("bin/mpicc")).args(["-O3", "-Wall", "-Wextra", "-o"]).args([&program, &source]))?;
+    run(Command::new(prefix.join("bin/mpiexec")).args(["-n", &ranks.to_string()]).arg(&program).args(arguments))
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(status.success(), "{command:?} failed ({status})");
+    Ok(())
+}
