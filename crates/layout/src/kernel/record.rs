@@ -1,0 +1,79 @@
+//! The kernel for arrays of structs: two fields at a time, through a stretch of records that stays in cache.
+
+use smallvec::SmallVec;
+
+use super::mover::{BothEnds, Exact, Mover};
+use super::strided::Grid;
+use super::{Ends, Level, Way};
+use crate::Isa;
+use crate::blocks::Blocks;
+
+/// The bytes of fields in one stretch of records.
+const STRETCH: usize = 2048;
+/// The longest field that is moved beside another.
+const PAIRED: usize = 64;
+
+#[derive(Clone, Copy)]
+struct Field {
+    ends: Ends,
+    len: usize,
+}
+
+type PairKernel = unsafe fn(Field, Field, Level);
+
+/// Moves `row.count` records, in no particular order.
+pub(super) unsafe fn move_records(isa: Isa, way: Way, ends: Ends, blocks: &Blocks, row: Level) {
+    let mut pairs = SmallVec::<[(PairKernel, Field, Field); Blocks::RECORD / 2]>::new();
+    let mut singles = SmallVec::<[Field; Blocks::RECORD]>::new();
+    let mut waiting: Option<Field> = None;
+    for (index, run) in blocks.iter().enumerate() {
+        let field = Field { ends: way.place(ends, run.offset, blocks.start(index)), len: run.len };
+        if field.len > PAIRED {
+            singles.push(field);
+        } else if let Some(first) = waiting.take() {
+            pairs.push((pair_kernel(first.len, field.len), first, field));
+        } else {
+            waiting = Some(field);
+        }
+    }
+    singles.extend(waiting);
+    let stretch =
+        if pairs.len() + singles.len() == 1 { row.count } else { (STRETCH / blocks.measures.size).clamp(8, 128) };
+    for first in (0..row.count).step_by(stretch) {
+        let inner = Level { count: stretch.min(row.count - first), ..row };
+        let here = |field: Field| Field { ends: field.ends.turned(row, first), ..field };
+        // SAFETY: each field of each record in the stretch is moved once, by a kernel for its length.
+        unsafe {
+            pairs.iter().for_each(|&(kernel, a, b)| kernel(here(a), here(b), inner));
+            singles.iter().for_each(|&a| Grid { ends: here(a).ends, inner, outer: Level::ONCE }.move_runs(isa, a.len));
+        }
+    }
+}
+
+/// Fewer classes than single blocks have, since there is a kernel for each pair of them.
+macro_rules! by_class {
+    ($len:expr, $name:ident => $value:expr) => {
+        by_class!($len, $name => $value; 1 => Exact<1>, 2..4 => BothEnds<2>, 4 => Exact<4>, 5..8 => BothEnds<4>,
+            8 => Exact<8>, 9..=16 => BothEnds<8>, 17..=32 => BothEnds<16>, _ => BothEnds<32>)
+    };
+    ($len:expr, $name:ident => $value:expr; $($lengths:pat => $mover:ty),*) => {
+        match $len {
+            $($lengths => { type $name = $mover; $value })*
+        }
+    };
+}
+
+/// For lengths from 1 to [`PAIRED`].
+fn pair_kernel(first: usize, second: usize) -> PairKernel {
+    by_class!(first, A => by_class!(second, B => move_pairs::<A, B> as PairKernel))
+}
+
+unsafe fn move_pairs<A: Mover, B: Mover>(a: Field, b: Field, row: Level) {
+    for turn in 0..row.count {
+        // SAFETY: two fields of one record of the row.
+        unsafe {
+            A::block(a.ends.turned(row, turn), a.len);
+            B::block(b.ends.turned(row, turn), b.len);
+        }
+    }
+}
