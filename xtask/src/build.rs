@@ -8,31 +8,38 @@ use serde_json::Value;
 
 use crate::workspace;
 
-/// What cargo built.
-pub struct Binaries {
-    pub command: PathBuf,
-    pub library: PathBuf,
+/// Builds the MPI library in a cargo profile, and gives its path.
+pub fn library(profile: &str) -> Result<PathBuf> {
+    cargo(&["build", "--package=striate-mpi"], profile, &[], "libmpi.so")
 }
 
-/// Builds the command and the MPI library in a cargo profile.
-pub fn binaries(profile: &str) -> Result<Binaries> {
+/// Builds the command in a cargo profile, and gives its path.
+///
+/// It is linked statically where the C library allows. That takes a fifth off a short job, and keeps an
+/// `LD_PRELOAD` that is meant for the ranks out of the launcher.
+pub fn command(profile: &str) -> Result<PathBuf> {
+    let archive = Command::new("cc").arg("-print-file-name=libc.a").output();
+    let is_static = archive.is_ok_and(|found| found.stdout.starts_with(b"/"));
+    let flags: &[&str] = if is_static { &["--", "-Ctarget-feature=+crt-static"] } else { &[] };
+    cargo(&["rustc", "--package=striate-cli", "--bin=striate"], profile, flags, "striate")
+}
+
+fn cargo(task: &[&str], profile: &str, last: &[&str], product: &str) -> Result<PathBuf> {
     let output = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()))
         .current_dir(workspace())
-        .args(["build", "--package=striate-cli", "--package=striate-mpi", "--profile", profile])
-        .arg("--message-format=json-render-diagnostics")
+        .args(task)
+        .args(["--profile", profile, "--message-format=json-render-diagnostics"])
+        .args(last)
         .stderr(Stdio::inherit())
         .output()
         .context("cannot run cargo")?;
-    ensure!(output.status.success(), "cargo could not build Striate");
-    let files: Vec<PathBuf> = (String::from_utf8_lossy(&output.stdout).lines())
+    ensure!(output.status.success(), "cargo could not build {product}");
+    (String::from_utf8_lossy(&output.stdout).lines())
         .filter_map(|line| serde_json::from_str::<Value>(line).ok()?["filenames"].as_array().cloned())
         .flatten()
         .filter_map(|file| file.as_str().map(PathBuf::from))
-        .collect();
-    let named = |name: &str| {
-        files.iter().find(|file| file.ends_with(name)).cloned().with_context(|| format!("cargo built no {name}"))
-    };
-    Ok(Binaries { command: named("striate")?, library: named("libmpi.so")? })
+        .find(|file| file.ends_with(product))
+        .with_context(|| format!("cargo built no {product}"))
 }
 
 /// Compiles the loader's audit library. It links nothing, since each library in it would load twice in every rank.

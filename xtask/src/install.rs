@@ -18,15 +18,15 @@ pub fn install(prefix: &Path, profile: &str) -> Result<()> {
     for folder in ["bin", "include", "lib/pkgconfig", "lib/striate"].map(|folder| prefix.join(folder)) {
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     }
-    let built = build::binaries(profile)?;
+    let (library, command) = (build::library(profile)?, build::command(profile)?);
     let copy = |from: &Path, to: &str| replace(&prefix.join(to), Some(0o755), |new| Ok(fs::copy(from, new).map(drop)?));
     let write = |to: &str, text: &str| replace(&prefix.join(to), Some(0o644), |new| Ok(fs::write(new, text)?));
     let link = |to: &str, target: &str| replace(&prefix.join(to), None, |new| Ok(symlink(target, new)?));
 
     write("include/mpi.h", &striate_mpi_spec::c_header())?;
-    copy(&built.library, "lib/libmpi.so.12")?;
+    copy(&library, "lib/libmpi.so.12")?;
     replace(&prefix.join("lib/striate/redirect.so"), Some(0o755), build::redirector)?;
-    copy(&built.command, "bin/striate")?;
+    copy(&command, "bin/striate")?;
     for name in LIBRARY_NAMES {
         link(&format!("lib/{name}"), "libmpi.so.12")?;
     }

@@ -35,8 +35,10 @@ pub struct Server {
     /// The lines that carry what was put since the last fence.
     shared: String,
     in_fence: usize,
-    /// The first rank that has exited, and so can join no fence.
+    /// A rank that has exited, and so can join no fence.
     absent: Option<u32>,
+    /// Whether any rank has initialised.
+    uses_mpi: bool,
 }
 
 impl Server {
@@ -46,7 +48,16 @@ impl Server {
         let clients: Vec<Client> = appnums.map(client).collect();
         // The key by which MPICH learns that all ranks share a host.
         let values = BTreeMap::from([("PMI_process_mapping".into(), format!("(vector,(0,1,{}))", clients.len()))]);
-        Server { job: job.into(), universe_size, clients, values, shared: String::new(), in_fence: 0, absent: None }
+        Server {
+            job: job.into(),
+            universe_size,
+            clients,
+            values,
+            shared: String::new(),
+            in_fence: 0,
+            absent: None,
+            uses_mpi: false,
+        }
     }
 
     pub fn stage(&self, rank: u32) -> Stage {
@@ -66,6 +77,7 @@ impl Server {
             "init" if client.stage == Stage::Initialized => return Err(Failure::Vanished { rank }),
             "init" => {
                 (client.stage, client.native) = (Stage::Initialized, message.field("striate") == Some("1"));
+                self.uses_mpi = true;
                 ("response_to_init pmi_version=1 pmi_subversion=1 rc=0".into(), true)
             }
             "get_maxes" => (format!("maxes kvsname_max=256 keylen_max={KEY_MAX} vallen_max={VALUE_MAX} rc=0"), false),
@@ -104,7 +116,7 @@ impl Server {
         if !(is_acknowledgement && client.native) {
             send(rank, &format!("cmd={reply}\n"));
         }
-        Ok(())
+        self.check_absence()
     }
 
     fn enter_fence(&mut self, rank: u32, send: &mut dyn FnMut(u32, &str)) -> Result<(), Failure> {
@@ -119,18 +131,23 @@ impl Server {
             }
             self.in_fence = 0;
         }
-        self.check_fence()
+        self.check_absence()
     }
 
     /// Notes that a rank has exited without failing.
     pub fn leave(&mut self, rank: u32) -> Result<(), Failure> {
-        self.absent.get_or_insert(rank);
-        self.check_fence()
+        if self.absent.is_none() || self.stage(rank) == Stage::Started {
+            self.absent = Some(rank);
+        }
+        self.check_absence()
     }
 
-    fn check_fence(&self) -> Result<(), Failure> {
+    /// Fails if a rank is gone that a fence needs, or that never came to `MPI_Init` though another did.
+    fn check_absence(&self) -> Result<(), Failure> {
         match self.absent {
-            Some(rank) if self.in_fence > 0 => Err(Failure::Absent { rank, stage: self.stage(rank) }),
+            Some(rank) if self.in_fence > 0 || (self.uses_mpi && self.stage(rank) == Stage::Started) => {
+                Err(Failure::Absent { rank, stage: self.stage(rank) })
+            }
             _ => Ok(()),
         }
     }
