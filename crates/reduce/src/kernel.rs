@@ -24,7 +24,7 @@ impl Kernel {
 
     /// Like [`Kernel::new`] for a given instruction set; also `None` if this processor lacks it.
     pub fn with_isa(op: Op, scalar: Scalar, isa: Isa) -> Option<Kernel> {
-        Isa::available().into_iter().find(|&present| present == isa).and_then(|isa| Kernel::build(op, scalar, isa))
+        isa.is_available().then(|| Kernel::build(op, scalar, isa))?
     }
 
     #[inline]

@@ -9,7 +9,7 @@ use striate_layout::Isa;
 use striate_reduce::{Kernel, Op, Scalar, Scalar::*};
 
 fn kernels(op: Op, scalar: Scalar) -> Vec<Kernel> {
-    Isa::available().into_iter().filter_map(|isa| Kernel::with_isa(op, scalar, isa)).collect()
+    Isa::available().filter_map(|isa| Kernel::with_isa(op, scalar, isa)).collect()
 }
 
 fn combined(kernel: &Kernel, left: &[u8], right: &[u8]) -> Vec<u8> {

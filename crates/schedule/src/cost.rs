@@ -14,7 +14,9 @@ const SWITCH: f64 = 1_000.0;
 const OVERHEAD: f64 = 45.0;
 /// Sending, receiving or copying a byte.
 const BYTE: f64 = 0.07;
-/// What the network adds to that.
+/// How much longer it takes to combine a byte, which matters where one rank does that for the others.
+const COMBINING: f64 = 1.2;
+/// What the network adds to each byte.
 const NETWORK_BYTE: f64 = 0.4;
 
 /// The work of an algorithm. A message counts at both of its ends.
@@ -71,7 +73,7 @@ impl Work {
         // A wide node cannot combine everything as it arrives, and goes over about half of it again.
         let folding = |n: f64| {
             let again = if radix > 2 && size > 2 { 1.4 } else { 1.0 };
-            Work { path_bytes: fanout * n * again, bytes: others * n * (1.0 + again), ..tree(n) }
+            Work { path_bytes: fanout * n * again * COMBINING, bytes: others * n * (1.0 + again), ..tree(n) }
         };
         let blocks = |n: f64| Work {
             path_bytes: p * n + f64::from(depth - 1) * p * n / 2.0,
@@ -106,13 +108,15 @@ impl Work {
             (Kind::Allgather, Bruck) => even(log, 3.0 * levels, 2.0 * others * n),
             (Kind::Allgather, Doubling) => even(log, 2.0 * levels, 2.0 * others * n),
             (Kind::Alltoall, Bruck) => even(log, (2.0 + p / 8.0) * levels + p / 4.0, (1.5 * levels + 1.0) * p * n),
-            (Kind::Reduce, Pipeline) => piped(log, levels),
+            (Kind::Reduce, Pipeline) => {
+                Work { path_bytes: piped(log, levels).path_bytes * COMBINING, ..piped(log, levels) }
+            }
             (Kind::Reduce, Halving) => halving(n).then(Work::of(Kind::Gather, Linear, size, bytes / size as usize)),
             (Kind::Reduce, _) => folding(n),
             (Kind::Allreduce, Flat) => even(1, 2.0 * others, staged * others * n),
             (Kind::Allreduce, Doubling) => {
                 let spreading = if uneven && size > 8 { log } else { 0 };
-                even(log + spreading, 2.0 * levels + f64::from(u8::from(uneven)), 2.05 * levels * n)
+                even(log + spreading, 2.0 * levels + f64::from(u8::from(uneven)), (1.0 + COMBINING) * levels * n)
             }
             (Kind::Allreduce, Halving) => halving(n).then(halving(n)),
             (Kind::Allreduce, Direct) => even(2, 4.0 * others, (staged + 2.0) * n * others / p),
@@ -145,7 +149,8 @@ impl Work {
         let cores = f64::from(ranks.div_ceil(ranks_per_core.max(1)));
         let path = self.path_messages * OVERHEAD + self.path_bytes * byte;
         let shared = (self.messages * OVERHEAD + self.bytes * byte) / cores;
-        f64::from(self.rounds) * round + path.max(shared)
+        // Neither bound is ever met in full while the other is near.
+        f64::from(self.rounds) * round + path.max(shared) + 0.1 * path.min(shared)
     }
 }
 
@@ -168,18 +173,28 @@ pub fn estimate(call: &Call, group: &Group, algorithm: Algorithm, ranks_per_core
 
 /// The algorithms that serve a checked `call`, with their estimates, cheapest first. Never empty.
 ///
-/// Of trees that have the same shape on this many ranks, only the first is listed.
+/// Of algorithms that come to the same thing on so few ranks, only one is listed.
 pub fn ranked(call: &Call, group: &Group, ranks_per_core: u32) -> Vec<(Algorithm, f64)> {
     if group.remote > 0 {
         return vec![(Algorithm::Linear, 0.0)];
     }
-    let repeats = |algorithm| match algorithm {
-        Algorithm::Binomial => group.size <= 2,
-        Algorithm::Knomial => group.size <= 4,
-        _ => false,
-    };
+    let repeats = |algorithm| repeats_another(call, group.size, algorithm);
     let serving = Algorithm::for_kind(call.kind).iter().filter(|&&a| a.serves(call, group) && !repeats(a));
     let mut ranked: Vec<_> = serving.map(|&a| (a, estimate(call, group, a, ranks_per_core))).collect();
     ranked.sort_by(|one, other| one.1.total_cmp(&other.1));
     ranked
+}
+
+fn repeats_another(call: &Call, size: u32, algorithm: Algorithm) -> bool {
+    use Algorithm::*;
+    match (call.kind, algorithm) {
+        (_, Knomial) => size <= 4,
+        (Kind::Reduce, Pipeline) => size <= 2 || call.send.size(0) <= SEGMENT,
+        (Kind::Bcast, Pipeline) => size <= 2,
+        (_, Binomial | Bruck | Ring | Direct)
+        | (Kind::Allgather | Kind::Scan, Doubling)
+        | (Kind::Allreduce | Kind::Scan | Kind::Exscan, Flat) => size <= 2,
+        (_, Pairwise) => size <= 2 && !call.in_place,
+        _ => false,
+    }
 }
