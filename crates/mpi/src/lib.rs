@@ -56,11 +56,14 @@
 //! A kind of object implements [`Object`](table::Object) over a static [`Table`](table::Table). One that has a name,
 //! attributes or an error handler embeds `Name`, `Attributes` and `HandlerSlot`, whose methods are those calls'
 //! bodies; `errors::raise` lists where handlers are found.
+#![allow(clippy::too_many_arguments, reason = "bodies have the standard's parameters")]
 
 mod abi;
 mod attribute;
 mod boundary;
 mod convert;
+mod datatype;
+mod environment;
 mod errors;
 mod info;
 mod name;

@@ -45,6 +45,20 @@ impl<'a, T> Array<'a, T> {
     }
 }
 
+impl Array<'_, i32> {
+    /// The `value` found at `index`, if it lies in `0..limit`.
+    pub fn below(&self, index: usize, value: i32, limit: u32, class: Class) -> Result<u32> {
+        u32::try_from(value).ok().filter(|&value| value < limit).ok_or_else(|| {
+            self.reject(index, value, class, format_args!("is outside the range 0 to {}", i64::from(limit) - 1))
+        })
+    }
+
+    /// Its first `len` elements, if all lie in `0..limit`.
+    pub fn all_below(&self, len: usize, limit: u32, class: Class) -> Result<Vec<u32>> {
+        self.slice(len)?.iter().enumerate().map(|(index, &value)| self.below(index, value, limit, class)).collect()
+    }
+}
+
 impl<T> FromArg<*const T> for Array<'_, T> {
     #[inline(always)]
     unsafe fn from_arg(arg: Arg<*const T>) -> Result<Self> {
@@ -107,6 +121,15 @@ impl<'a> Counts<'a> {
         Ok(match self {
             Self::Int(array) => array.slice(len)?.iter().map(|&value| i64::from(value)).collect(),
             Self::Large(array) => array.slice(len)?.into(),
+        })
+    }
+
+    /// Its first `len` elements, each converted.
+    #[inline]
+    pub fn map<T>(self, len: usize, convert: impl Fn(i64) -> T) -> Result<Vec<T>> {
+        Ok(match self {
+            Self::Int(array) => array.slice(len)?.iter().map(|&value| convert(value.into())).collect(),
+            Self::Large(array) => array.slice(len)?.iter().map(|&value| convert(value)).collect(),
         })
     }
 

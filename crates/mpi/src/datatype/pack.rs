@@ -1,0 +1,160 @@
+//! Packs the user's data into the user's bytes, and back.
+
+use std::ptr;
+
+use super::{Shape, Type, external32};
+use crate::comm::Comm;
+use crate::prelude::*;
+
+/// Copies all of a shape at `origin` to `packed`, or from it.
+///
+/// # Safety
+/// The shape's bytes at `origin` and as many at `packed` are readable, those of the target are writable, and the two
+/// do not overlap.
+#[inline(always)]
+unsafe fn transfer<const PACK: bool>(shape: Shape, origin: *mut u8, packed: *mut u8) -> Result {
+    let len = shape.bytes();
+    if len == 0 {
+        return Ok(());
+    }
+    if let Some(offset) = shape.datatype.dense() {
+        let data = origin.wrapping_offset(offset);
+        let (from, to) = if PACK { (data, packed) } else { (packed, data) };
+        // SAFETY: the shape's bytes are these `len`.
+        unsafe { ptr::copy_nonoverlapping(from, to, len) };
+        return Ok(());
+    }
+    let several = if shape.count > 1 { Some(shape.datatype.layout_of(shape.count)?) } else { None };
+    let layout = several.as_ref().unwrap_or(shape.datatype.layout());
+    // SAFETY: the layout is the shape's, and `len` is its size.
+    unsafe { if PACK { layout.pack(origin, 0, packed, len) } else { layout.unpack(origin, 0, packed, len) } };
+    Ok(())
+}
+
+/// The user's packed bytes, and the position in them.
+struct Stream {
+    start: Arg<Address>,
+    size: Arg<i64>,
+    position: OutCount,
+}
+
+impl Stream {
+    /// Lets `access` use the next `len` bytes, if there are so many, and then moves past them.
+    #[inline(always)]
+    fn advance(self, len: usize, access: impl FnOnce(*mut u8) -> Result) -> Result {
+        let (size, position) = (self.size.nonnegative(MPI_ERR_COUNT)?, self.position.get().nonnegative(MPI_ERR_ARG)?);
+        if position + len > size {
+            return Err(too_short(self.size, position, len));
+        } else if len > 0 && self.start.value == MPI_BOTTOM {
+            return Err(self.start.reject(MPI_ERR_ARG, "has no room for packed data"));
+        }
+        access(self.start.value.bytes().wrapping_add(position))?;
+        self.position.reply((position + len) as i64)
+    }
+}
+
+#[cold]
+fn too_short(size: Arg<i64>, position: usize, len: usize) -> Error {
+    size.reject(MPI_ERR_TRUNCATE, format_args!("is too small for {len} bytes at position {position}"))
+}
+
+#[inline(always)]
+pub fn mpi_pack(
+    inbuf: Arg<Address>,
+    incount: Arg<i64>,
+    datatype: Arg<DatatypeHandle>,
+    start: Arg<Address>,
+    size: Arg<i64>,
+    position: OutCount,
+    _comm: &Comm,
+) -> Result {
+    let shape = Shape::new(incount, datatype)?;
+    let origin = shape.origin(inbuf)?;
+    // SAFETY: the user vouches for both buffers, and `advance` keeps within the packed one.
+    Stream { start, size, position }.advance(shape.bytes(), |packed| unsafe { transfer::<true>(shape, origin, packed) })
+}
+
+#[inline(always)]
+pub fn mpi_unpack(
+    start: Arg<Address>,
+    size: Arg<i64>,
+    position: OutCount,
+    outbuf: Arg<Address>,
+    outcount: Arg<i64>,
+    datatype: Arg<DatatypeHandle>,
+    _comm: &Comm,
+) -> Result {
+    let shape = Shape::new(outcount, datatype)?;
+    let origin = shape.origin(outbuf)?;
+    // SAFETY: as in `mpi_pack`.
+    Stream { start, size, position }.advance(shape.bytes(), |packed| unsafe { transfer::<false>(shape, origin, packed) })
+}
+
+fn reply_size(count: Arg<i64>, each: usize, size: OutCount) -> Result {
+    count.nonnegative(MPI_ERR_COUNT)?;
+    let bytes = count.value.checked_mul(each as i64);
+    size.reply(bytes.unwrap_or(MPI_UNDEFINED.into()))
+}
+
+pub fn mpi_pack_size(incount: Arg<i64>, datatype: &Type, _comm: &Comm, size: OutCount) -> Result {
+    reply_size(incount, datatype.datatype.size(), size)
+}
+
+fn check_representation(datarep: Text) -> Result {
+    match datarep.bytes() {
+        b"external32" => Ok(()),
+        _ => Err(datarep.reject(MPI_ERR_UNSUPPORTED_DATAREP, "is not \"external32\"")),
+    }
+}
+
+pub fn mpi_pack_external_size(datarep: Text, incount: Arg<i64>, datatype: &Type, size: OutCount) -> Result {
+    check_representation(datarep)?;
+    reply_size(incount, external32::size(&datatype.datatype), size)
+}
+
+pub fn mpi_pack_external(
+    datarep: Text,
+    inbuf: Arg<Address>,
+    incount: Arg<i64>,
+    datatype: Arg<DatatypeHandle>,
+    start: Arg<Address>,
+    size: Arg<i64>,
+    position: OutCount,
+) -> Result {
+    check_representation(datarep)?;
+    let shape = Shape::new(incount, datatype)?;
+    let (origin, len) = (shape.origin(inbuf)?, shape.count * external32::size(shape.datatype));
+    Stream { start, size, position }.advance(len, |packed| {
+        if len > 0 {
+            let mut native = vec![0; shape.bytes()];
+            // SAFETY: the user vouches for the data, and `native` is as large.
+            unsafe { transfer::<true>(shape, origin, native.as_mut_ptr()) }?;
+            // SAFETY: the user vouches for the packed bytes, and `advance` keeps within them.
+            external32::encode(shape, &native, unsafe { std::slice::from_raw_parts_mut(packed, len) });
+        }
+        Ok(())
+    })
+}
+
+pub fn mpi_unpack_external(
+    datarep: Text,
+    start: Arg<Address>,
+    size: Arg<i64>,
+    position: OutCount,
+    outbuf: Arg<Address>,
+    outcount: Arg<i64>,
+    datatype: Arg<DatatypeHandle>,
+) -> Result {
+    check_representation(datarep)?;
+    let shape = Shape::new(outcount, datatype)?;
+    let (origin, len) = (shape.origin(outbuf)?, shape.count * external32::size(shape.datatype));
+    Stream { start, size, position }.advance(len, |packed| {
+        let mut native = vec![0; shape.bytes()];
+        if len > 0 {
+            // SAFETY: the user vouches for the packed bytes, and `advance` keeps within them.
+            external32::decode(shape, unsafe { std::slice::from_raw_parts(packed, len) }, &mut native);
+        }
+        // SAFETY: the user vouches for the data, and `native` is as large.
+        unsafe { transfer::<false>(shape, origin, native.as_mut_ptr()) }
+    })
+}

@@ -1,0 +1,50 @@
+//! What a program can ask about its library, its host and the time.
+
+use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
+
+use crate::info::Hints;
+use crate::prelude::*;
+
+pub fn mpi_get_version(version: Out<i32>, subversion: Out<i32>) -> Result {
+    version.set(MPI_VERSION);
+    subversion.reply(MPI_SUBVERSION)
+}
+
+pub fn mpi_get_library_version(version: OutText, resultlen: Out<i32>) -> Result {
+    version.reply(concat!("Striate ", env!("CARGO_PKG_VERSION")).as_bytes(), MPI_MAX_LIBRARY_VERSION_STRING, resultlen)
+}
+
+/// Both are -1, which says that this is not the standard ABI.
+pub fn mpi_abi_get_version(abi_major: Out<i32>, abi_minor: Out<i32>) -> Result {
+    abi_major.set(-1);
+    abi_minor.reply(-1)
+}
+
+pub fn mpi_abi_get_info(info: Out<InfoHandle>) -> Result {
+    let mut hints = Hints::default();
+    for key in ["mpi_aint_size", "mpi_count_size", "mpi_offset_size"] {
+        hints.set(key, size_of::<i64>().to_string());
+    }
+    hints.reply(info)
+}
+
+pub fn mpi_get_processor_name(name: OutText, resultlen: Out<i32>) -> Result {
+    name.reply(rustix::system::uname().nodename().to_bytes(), MPI_MAX_PROCESSOR_NAME, resultlen)
+}
+
+fn seconds(time: Timespec) -> f64 {
+    time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
+}
+
+pub fn mpi_wtime() -> f64 {
+    seconds(clock_gettime(ClockId::Monotonic))
+}
+
+pub fn mpi_wtick() -> f64 {
+    seconds(clock_getres(ClockId::Monotonic))
+}
+
+/// The standard has the library do nothing: the call exists for profilers to intercept.
+pub fn mpi_pcontrol(_level: i32) -> Result {
+    Ok(())
+}
