@@ -30,6 +30,9 @@ pub fn install(prefix: &Path, profile: &str) -> Result<()> {
     for name in LIBRARY_NAMES {
         link(&format!("lib/{name}"), "libmpi.so.12")?;
     }
+    for name in ["libmpi.so.12", "libmpich.so.12"] {
+        link(&format!("lib/striate/{name}"), "../libmpi.so.12")?;
+    }
     for name in COMMAND_NAMES {
         link(&format!("bin/{name}"), "striate")?;
     }

@@ -60,9 +60,11 @@ fn take_seat() -> Result<Option<Seat>, Error> {
     } else if taken_by_an_ancestor(fd) {
         return Ok(None);
     } else if let Some(ticket) = &ticket {
-        // With the launcher gone or the seat taken, the variables are only left over from a rank.
-        let Some(stream) = reconnect(ticket, rank) else { return Ok(None) };
-        stream
+        match reconnect(ticket, rank) {
+            Ok(Some(stream)) => stream,
+            Err(_) if size > 1 => return Err(Error::Closed(fd)),
+            _ => return Ok(None),
+        }
     } else if size == 1 {
         return Ok(None);
     } else {
@@ -110,12 +112,13 @@ fn taken_by_an_ancestor(fd: RawFd) -> bool {
         .any(holds_socket)
 }
 
-/// Asks `striate run` for a new connection. It answers with one byte if the seat is free.
-fn reconnect(ticket: &Ticket, rank: u32) -> Option<UnixStream> {
-    let mut stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(&ticket.job).ok()?).ok()?;
-    stream.write_all(format!("cmd=seat rank={rank}\n").as_bytes()).ok()?;
-    stream.read_exact(&mut [0]).ok()?;
-    Some(stream)
+/// Asks `striate run` for a new connection. Gives `None` if another process has the seat.
+fn reconnect(ticket: &Ticket, rank: u32) -> std::io::Result<Option<UnixStream>> {
+    let mut stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(&ticket.job)?)?;
+    stream.write_all(format!("cmd=seat rank={rank}\n").as_bytes())?;
+    let mut is_free = [0];
+    stream.read_exact(&mut is_free)?;
+    Ok((is_free == [1]).then_some(stream))
 }
 
 /// Ties this process to the launcher's life: a wrapper may have moved it out of the process group that already is.

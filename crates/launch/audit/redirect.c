@@ -3,13 +3,24 @@
  * It sees each name before any search, so it overrides an RPATH and the full path of a dlopen. Unlike LD_PRELOAD it
  * loads nothing into programs that ask for no MPI, and leaves the order of symbol lookup alone. It links no C
  * library, since the loader would map a second copy for it. */
+#define _GNU_SOURCE
+#include <link.h>
 #include <stdint.h>
 #include <sys/syscall.h>
 
-enum { ORIGINAL_NAME = 1 /* LA_SER_ORIG */, NO_SIGPIPE = 0x4000 /* MSG_NOSIGNAL */ };
+enum {
+    NO_SIGPIPE = 0x4000, /* MSG_NOSIGNAL */
+    SPARE_TLS = 768,     /* static TLS that the loader has room for anyway, with some left for dlopen */
+};
+
+static const char TUNABLES[] = "GLIBC_TUNABLES=", MORE_TLS[] = "glibc.rtld.optional_static_tls=";
 
 static const char *library; /* STRIATE_REDIRECT_TO */
 static long launcher = -1;  /* PMI_FD */
+static char **arguments, **environment;
+static const char *tunables = "";
+static long tls_needed, tls_granted;
+static int started;
 
 static long system_call(long number, long a, long b, long c, long d) {
 #if defined(__x86_64__)
@@ -42,16 +53,68 @@ static int is_version_of(const char *file, const char *name) {
     return rest && (*rest == '\0' || *rest == '.');
 }
 
+static long number_at(const char *text) {
+    long number = 0;
+    for (; *text >= '0' && *text <= '9' && number < INT32_MAX / 10; text++) number = number * 10 + (*text - '0');
+    return number;
+}
+
+/* Copies `text` to `to`, and gives the end of the copy. */
+static char *append(char *to, const char *text) {
+    while ((*to = *text++)) to++;
+    return to;
+}
+
 /* glibc passes a constructor the arguments of main. */
-__attribute__((constructor)) static void read_environment(int count, char **arguments, char **environment) {
-    (void)count, (void)arguments;
-    for (; environment && *environment; environment++) {
-        const char *value;
-        if ((value = after(*environment, "STRIATE_REDIRECT_TO="))) library = value;
-        if ((value = after(*environment, "PMI_FD=")))
-            for (launcher = 0; *value >= '0' && *value <= '9' && launcher < INT32_MAX / 10; value++)
-                launcher = launcher * 10 + (*value - '0');
+__attribute__((constructor)) static void read_environment(int count, char **argv, char **envp) {
+    (void)count;
+    arguments = argv, environment = envp;
+    const char *value;
+    for (; envp && *envp; envp++) {
+        if ((value = after(*envp, "STRIATE_REDIRECT_TO="))) library = value;
+        if ((value = after(*envp, "PMI_FD="))) launcher = number_at(value);
+        if ((value = after(*envp, TUNABLES))) tunables = value;
     }
+    for (const char *at = tunables; *at; at++)
+        if ((value = after(at, MORE_TLS))) tls_granted = number_at(value);
+}
+
+/* The room that a library needs in each thread's static TLS block. */
+static long static_tls_of(const struct link_map *map) {
+    int is_static = 0;
+    for (const ElfW(Dyn) *entry = map->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+        is_static |= entry->d_tag == DT_FLAGS && (entry->d_un.d_val & DF_STATIC_TLS);
+    /* The program itself, which has no name, is counted by the loader. */
+    if (!is_static || !map->l_name[0] || !map->l_addr) return 0;
+    const ElfW(Ehdr) *header = (const void *)map->l_addr;
+    if (!after((const char *)header->e_ident, ELFMAG)) return 0;
+    const ElfW(Phdr) *segments = (const void *)(map->l_addr + header->e_phoff);
+    for (int at = 0; at < header->e_phnum; at++)
+        if (segments[at].p_type == PT_TLS) return (long)(segments[at].p_memsz + segments[at].p_align);
+    return 0;
+}
+
+/* With an audit library, glibc sizes the static TLS block before it has seen the program's libraries, and then cannot
+ * load jemalloc or ThreadSanitizer. None of their code has run yet, so start again with a tunable that makes room. */
+static void restart_with_more_tls(void) {
+    long count = 0, length = 0;
+    while (environment[count]) count++;
+    while (tunables[length]) length++;
+    char *variables[count + 2], setting[sizeof TUNABLES + length + sizeof MORE_TLS + 24], program[4096];
+
+    char digits[24], *digit = digits + sizeof digits;
+    *--digit = '\0';
+    for (long rest = tls_needed + SPARE_TLS; rest; rest /= 10) *--digit = (char)('0' + rest % 10);
+    append(append(append(append(append(setting, TUNABLES), tunables), length ? ":" : ""), MORE_TLS), digit);
+    char **next = variables;
+    for (char **pair = environment; *pair; pair++)
+        if (!after(*pair, TUNABLES)) *next++ = *pair;
+    next[0] = setting, next[1] = 0;
+
+    length = system_call(SYS_readlinkat, -1, (long)"/proc/self/exe", (long)program, sizeof program - 1);
+    if (length <= 0) return;
+    program[length] = '\0';
+    system_call(SYS_execve, (long)program, (long)arguments, (long)variables, 0);
 }
 
 /* The launcher explains, once for all ranks. Only a process that cannot reach it speaks for itself. */
@@ -67,14 +130,27 @@ unsigned la_version(unsigned version) {
     return version;
 }
 
-const char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage) {
+unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cookie) {
     (void)cookie;
-    if (stage != ORIGINAL_NAME || !library) return name;
+    if (started || space != LM_ID_BASE || !environment) return 0;
+    tls_needed += static_tls_of(map);
+    if (tls_needed > SPARE_TLS + tls_granted) restart_with_more_tls();
+    return 0; /* asks to see no binding, so calls stay direct */
+}
+
+void la_activity(uintptr_t *cookie, unsigned activity) {
+    const struct link_map *first = (const void *)*cookie;
+    if (activity == LA_ACT_CONSISTENT && !first->l_name[0]) started = 1;
+}
+
+char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage) {
+    (void)cookie;
+    if (stage != LA_SER_ORIG || !library) return (char *)name;
     const char *file = name;
     for (const char *at = name; *at; at++)
         if (*at == '/') file = at + 1;
     if (is_version_of(file, "libmpi.so.40") || is_version_of(file, "libmpi.so.20")) refuse_open_mpi();
     const char *version = after(file, "libmpi.so");
     if (!version) version = after(file, "libmpich.so");
-    return version && (*version == '\0' || is_version_of(version, ".12")) ? library : name;
+    return (char *)(version && (*version == '\0' || is_version_of(version, ".12")) ? library : name);
 }

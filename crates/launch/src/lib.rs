@@ -14,6 +14,7 @@ mod options;
 mod output;
 mod program;
 mod rank;
+mod redirect;
 mod server;
 #[allow(unsafe_code)]
 mod signals;

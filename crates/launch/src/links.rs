@@ -155,7 +155,7 @@ impl Links {
         }
     }
 
-    /// Gives a caller the seat that it asks for, if no process has had it, and hangs up on it otherwise.
+    /// Gives a caller the seat that it asks for, unless a process holds it.
     fn seat_callers(&mut self) {
         for caller in std::mem::take(&mut self.callers) {
             let mut request = [0; 64];
@@ -167,13 +167,13 @@ impl Links {
                 received => received.map_or(0, |(length, _)| length),
             };
             let rank = Message(&String::from_utf8_lossy(&request[..length])).number::<u32>("rank");
-            if let Some(rank) = rank.filter(|&rank| (rank as usize) < self.links.len())
-                && self.server.stage(rank) != Stage::Initialized
-                && self.events.rename(&caller, rank.into()).is_ok()
-            {
+            let Some(rank) = rank.filter(|&rank| (rank as usize) < self.links.len()) else { continue };
+            let is_free = self.server.stage(rank) != Stage::Initialized;
+            if self.events.rename(&caller, rank.into()).is_ok() {
                 let _ = net::sockopt::set_socket_passcred(&caller, true);
-                let _ = net::send(&caller, b"\n", SendFlags::NOSIGNAL);
-                self.links[rank as usize].socket = Some(caller);
+                if net::send(&caller, &[is_free.into()], SendFlags::NOSIGNAL).is_ok() && is_free {
+                    self.links[rank as usize].socket = Some(caller);
+                }
             }
         }
     }

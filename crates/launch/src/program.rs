@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,7 @@ use rustix::fs::{Access, Mode, OFlags};
 use striate_boot::Ticket;
 
 use crate::options::{App, Options};
+use crate::redirect::{REDIRECT_TO, Redirect};
 use crate::{Error, Result, Trying, refuse};
 
 /// The variables that the launcher sets for each rank, and those of an outer job that would mislead it.
@@ -25,10 +26,6 @@ const RESERVED: [&str; 8] = [
     "STRIATE_SINGLETON",
     Ticket::VARIABLE,
 ];
-/// The audit library reads the path of Striate's library here.
-const REDIRECT_TO: &str = "STRIATE_REDIRECT_TO";
-/// The audit library's place in an installed tree.
-const AUDITOR: &str = "lib/striate/redirect.so";
 
 /// The part of a rank's start that all ranks of one program share.
 pub struct Program {
@@ -40,39 +37,6 @@ pub struct Program {
     pub threads: u32,
 }
 
-/// Makes the loader give Striate to programs that ask for MPICH.
-pub struct Redirect {
-    library: PathBuf,
-    auditor: PathBuf,
-    _held: File,
-}
-
-impl Redirect {
-    /// Finds the libraries in the installed tree at `prefix`.
-    pub fn new(prefix: &Path) -> Result<Redirect> {
-        let mut auditor = prefix.join(AUDITOR);
-        let advice = "is Striate installed? `cargo xtask install` does that";
-        let held = File::open(&auditor).trying(format_args!("open {} ({advice})", auditor.display()))?;
-        // The loader splits LD_AUDIT at colons, and silently skips a long name.
-        if auditor.as_os_str().len() >= 255 || auditor.as_os_str().as_bytes().contains(&b':') {
-            auditor = format!("/proc/{}/fd/{}", std::process::id(), held.as_raw_fd()).into();
-        }
-        Ok(Redirect { library: prefix.join("lib/libmpi.so.12"), auditor, _held: held })
-    }
-
-    fn apply(&self, variables: &mut BTreeMap<OsString, OsString>) {
-        let inherited = variables.remove(OsStr::new("LD_AUDIT")).unwrap_or_default();
-        let mut auditors = self.auditor.clone().into_os_string();
-        for other in std::env::split_paths(&inherited) {
-            if !other.as_os_str().is_empty() && !other.ends_with(AUDITOR) {
-                auditors.extend([OsStr::new(":"), other.as_os_str()]);
-            }
-        }
-        variables.insert("LD_AUDIT".into(), auditors);
-        variables.insert(REDIRECT_TO.into(), self.library.clone().into());
-    }
-}
-
 impl Program {
     pub fn new(app: &App, options: &Options, redirect: Option<&Redirect>) -> Result<Program> {
         let inherit = app.environment.inherit.as_ref().or(options.environment.inherit.as_ref());
@@ -81,9 +45,6 @@ impl Program {
             .chain(options.environment.set.iter().chain(&app.environment.set).cloned())
             .filter(|(name, _)| name != REDIRECT_TO && !RESERVED.iter().any(|reserved| name == reserved))
             .collect();
-        if let Some(redirect) = redirect {
-            redirect.apply(&mut variables);
-        }
         let mut folder = None;
         if let Some(path) = &app.folder {
             match rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) {
@@ -93,12 +54,16 @@ impl Program {
             variables.insert("PWD".into(), path.canonicalize().trying(format_args!("find {path:?}"))?.into());
         }
         let search = variables.get(OsStr::new("PATH")).cloned().or_else(|| std::env::var_os("PATH"));
+        let file = find(app, &search.unwrap_or("/usr/bin:/bin".into()))?;
+        if let Some(redirect) = redirect {
+            redirect.apply(&file, &app.command[1..], app.folder.as_deref().unwrap_or(Path::new("")), &mut variables);
+        }
         let threads = (variables.get(OsStr::new("OMP_NUM_THREADS")))
             .and_then(|levels| levels.to_str()?.split(',').next()?.trim().parse::<u16>().ok());
         let pair =
             |(name, value): (OsString, OsString)| c_string([&name, OsStr::new("="), &value].into_iter().collect());
         Ok(Program {
-            file: c_string(find(app, &search.unwrap_or("/usr/bin:/bin".into()))?.into())?,
+            file: c_string(file.into())?,
             arguments: app.command.iter().cloned().map(c_string).collect::<Result<_>>()?,
             environment: variables.into_iter().map(pair).collect::<Result<_>>()?,
             folder,
