@@ -1,0 +1,164 @@
+//! A lock that costs a few plain loads and stores for as long as only one thread uses it.
+
+use std::cell::UnsafeCell;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering, compiler_fence};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustix::thread::{MembarrierCommand, membarrier, membarrier_query};
+
+const NOBODY: usize = 0;
+const EVERYBODY: usize = 1;
+
+/// A value behind a biased lock.
+///
+/// An atomic read-modify-write waits for all earlier stores, and those to a ring take a cache miss each. So the first
+/// thread to come owns the lock and only flags its use. The second makes it an ordinary mutex for good, and has the
+/// kernel run, on the owner's behalf, the fence that the owner left out.
+pub struct Guarded<T> {
+    owner: AtomicUsize,
+    busy: AtomicBool,
+    mutex: Mutex<()>,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the lock gives the value to one thread at a time.
+unsafe impl<T: Send> Sync for Guarded<T> {}
+
+/// Access to a [`Guarded`] value.
+pub struct Guard<'a, T> {
+    lock: &'a Guarded<T>,
+    shared: Option<MutexGuard<'a, ()>>,
+    access: std::marker::PhantomData<&'a mut T>,
+}
+
+/// A number that no other running thread has, and that is neither `NOBODY` nor `EVERYBODY`.
+#[inline(always)]
+fn this_thread() -> usize {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the x86-64 ABI keeps the address of the thread's control block in its first word. A thread-local
+    // variable would cost a call in a shared library.
+    unsafe {
+        let address;
+        std::arch::asm!("mov {}, fs:0", out(reg) address, options(nostack, preserves_flags, pure, readonly));
+        address
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    // SAFETY: it has no preconditions.
+    unsafe {
+        libc::pthread_self() as usize
+    }
+}
+
+impl<T> Guarded<T> {
+    /// Puts a value behind a lock that nobody owns yet.
+    pub const fn new(value: T) -> Self {
+        let (owner, busy) = (AtomicUsize::new(NOBODY), AtomicBool::new(false));
+        Self { owner, busy, mutex: Mutex::new(()), value: UnsafeCell::new(value) }
+    }
+
+    /// Whether more than one thread has used the lock.
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        self.owner.load(Ordering::Relaxed) == EVERYBODY
+    }
+
+    /// Takes the lock. A thread that holds it already panics or deadlocks.
+    #[inline(always)]
+    pub fn lock(&self) -> Guard<'_, T> {
+        let me = this_thread();
+        if self.owner.load(Ordering::Relaxed) == me && !self.busy.load(Ordering::Relaxed) {
+            self.busy.store(true, Ordering::Relaxed);
+            // With the `membarrier` below: either the newcomer sees `busy`, or this thread sees the new owner.
+            compiler_fence(Ordering::SeqCst);
+            if self.owner.load(Ordering::Acquire) == me {
+                return Guard { lock: self, shared: None, access: std::marker::PhantomData };
+            }
+            self.busy.store(false, Ordering::Release);
+        }
+        Guard { lock: self, shared: self.lock_slowly(me), access: std::marker::PhantomData }
+    }
+
+    #[cold]
+    fn lock_slowly(&self, me: usize) -> Option<MutexGuard<'_, ()>> {
+        let shared = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
+        // Relaxed: the owner changes only under the mutex.
+        match self.owner.load(Ordering::Relaxed) {
+            EVERYBODY => {}
+            NOBODY if membarrier_query().contains_command(MembarrierCommand::PrivateExpedited) => {
+                self.busy.store(true, Ordering::Relaxed);
+                self.owner.store(me, Ordering::Relaxed);
+                return None;
+            }
+            NOBODY => self.owner.store(EVERYBODY, Ordering::Relaxed),
+            owner => {
+                assert!(owner != me, "the engine was entered from inside itself, as by a signal handler");
+                self.owner.store(EVERYBODY, Ordering::SeqCst);
+                let fenced = membarrier(MembarrierCommand::RegisterPrivateExpedited)
+                    .and_then(|()| membarrier(MembarrierCommand::PrivateExpedited));
+                if let Err(cause) = fenced {
+                    // Unwinding would leave the lock open to two threads.
+                    eprintln!("striate: the kernel offered membarrier and then refused it: {cause}");
+                    std::process::abort();
+                }
+                // Acquire: pairs with the release of the owner's last guard.
+                while self.busy.load(Ordering::Acquire) {
+                    std::thread::yield_now();
+                }
+            }
+        }
+        Some(shared)
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.shared.is_none() {
+            self.lock.busy.store(false, Ordering::Release);
+        }
+    }
+}
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: there is one guard at a time.
+        unsafe { &*self.lock.value.get() }
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: there is one guard at a time.
+        unsafe { &mut *self.lock.value.get() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_update_is_lost_when_a_second_thread_arrives() {
+        for _ in 0..50 {
+            let counter = Guarded::new(0u64);
+            let count = || {
+                for _ in 0..20_000 {
+                    let mut guard = counter.lock();
+                    *guard = std::hint::black_box(*guard) + 1;
+                }
+            };
+            drop(counter.lock());
+            std::thread::scope(|scope| {
+                scope.spawn(count);
+                count();
+            });
+            assert!(counter.is_shared());
+            assert_eq!(*counter.lock(), 40_000);
+        }
+    }
+}

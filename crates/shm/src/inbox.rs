@@ -1,0 +1,184 @@
+//! All the rings that lead to one process, of which only the busy ones are polled.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::{Channel, Receiver, Result, RingSize, Segment};
+
+/// So many rings stay watched even when idle: the neighbours in a three-dimensional grid.
+const ALWAYS_WATCHED: usize = 6;
+/// The polls between two reviews of which rings are idle.
+const REVIEW: u32 = 512;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Attention {
+    /// Polled; it had this many cells at the last review.
+    Watched(Option<u64>),
+    /// Its writer has been asked to knock, but may not have noticed yet, so it is polled until the next review.
+    Cooling,
+    Cold,
+}
+
+/// The reading ends of a process's rings on one channel. A ring keeps its index.
+///
+/// A poll costs the same however many peers are idle: the writer of a ring that is not watched knocks at the door.
+/// Each review also looks into one cold ring, so that even a knock that was wrongly left out only delays a message.
+pub struct Inbox<P> {
+    segment: &'static Segment,
+    door: &'static AtomicU64,
+    size: RingSize,
+    rings: Vec<Receiver<P>>,
+    attention: Vec<Attention>,
+    by_offset: HashMap<u64, usize>,
+    watched: Vec<usize>,
+    polls: u32,
+}
+
+impl<P: Copy> Inbox<P> {
+    /// The inbox of rank `rank`. Its writers must use the same `P` and `size`.
+    pub fn new(segment: &'static Segment, rank: u32, channel: Channel, size: RingSize) -> Self {
+        let door = &segment.mailbox(rank).doors[channel as usize];
+        let (rings, attention, watched) = (Vec::new(), Vec::new(), Vec::new());
+        Self { segment, door, size, rings, attention, by_offset: HashMap::new(), watched, polls: 0 }
+    }
+
+    /// Brings the watched rings up to date. Call it once for each poll.
+    #[inline(always)]
+    pub fn attend(&mut self) -> Result<()> {
+        self.polls = self.polls.wrapping_add(1);
+        if self.polls.is_multiple_of(REVIEW) && self.rings.len() > ALWAYS_WATCHED {
+            self.review();
+        }
+        if self.door.load(Ordering::Relaxed) == 0 { Ok(()) } else { self.answer() }
+    }
+
+    /// The indices of the rings to poll.
+    #[inline(always)]
+    pub fn watched(&self) -> &[usize] {
+        &self.watched
+    }
+
+    /// A ring by its index.
+    #[inline(always)]
+    pub fn ring(&mut self, index: usize) -> &mut Receiver<P> {
+        &mut self.rings[index]
+    }
+
+    #[cold]
+    fn answer(&mut self) -> Result<()> {
+        // Acquire: pairs with each knock.
+        let mut offset = self.door.swap(0, Ordering::Acquire);
+        while offset != 0 {
+            let index = *self.by_offset.entry(offset).or_insert(self.rings.len());
+            if index == self.rings.len() {
+                self.rings.push(Receiver::open(self.segment, offset, self.size)?);
+                self.attention.push(Attention::Cold);
+            }
+            offset = self.rings[index].answer();
+            self.watch(index);
+        }
+        Ok(())
+    }
+
+    fn watch(&mut self, index: usize) {
+        if std::mem::replace(&mut self.attention[index], Attention::Watched(None)) == Attention::Cold {
+            self.watched.push(index);
+        }
+    }
+
+    #[cold]
+    fn review(&mut self) {
+        let Self { rings, attention, watched, .. } = self;
+        let mut spare = watched.iter().filter(|&&index| attention[index] != Attention::Cooling).count();
+        watched.retain(|&index| {
+            let ring = &rings[index];
+            attention[index] = match attention[index] {
+                Attention::Cooling if ring.peek().is_none() => Attention::Cold,
+                Attention::Watched(before) if before == Some(ring.read()) && spare > ALWAYS_WATCHED => {
+                    spare -= 1;
+                    ring.cool();
+                    Attention::Cooling
+                }
+                _ => Attention::Watched(Some(ring.read())),
+            };
+            attention[index] != Attention::Cold
+        });
+        let sampled = (self.polls / REVIEW) as usize % self.rings.len();
+        if self.rings[sampled].peek().is_some() {
+            self.watch(sampled);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Sender;
+
+    const SIZE: RingSize = RingSize { cells: 8, bulk: 1024 };
+
+    fn segment() -> &'static Segment {
+        Box::leak(Box::new(Segment::create(1).unwrap()))
+    }
+
+    fn send(sender: &mut Sender<u64>, value: u64, bulk: usize) {
+        let place =
+            std::iter::repeat_with(|| sender.find_room(bulk)).inspect(|_| std::thread::yield_now()).flatten().next();
+        // SAFETY: the ring has just granted that many bytes.
+        unsafe {
+            place.unwrap().write_bytes(value as u8, bulk);
+            sender.publish(value, bulk);
+        }
+    }
+
+    /// One poll: the writer and the value of each cell found.
+    fn poll(inbox: &mut Inbox<u64>) -> Vec<(u32, u64)> {
+        inbox.attend().unwrap();
+        let watched = inbox.watched().to_vec();
+        let take = |index| {
+            let ring = inbox.ring(index);
+            let (value, bulk) = ring.peek()?;
+            // SAFETY: the bulk is this side's until it advances.
+            assert!(unsafe { &*bulk }.iter().all(|&byte| byte == value as u8));
+            ring.advance(bulk.len());
+            Some((ring.writer(), value))
+        };
+        watched.into_iter().filter_map(take).collect()
+    }
+
+    #[test]
+    fn cells_and_bulk_of_many_writers_arrive_whole_and_in_order() {
+        let segment = segment();
+        let mut inbox = Inbox::new(segment, 0, Channel::Messages, SIZE);
+        std::thread::scope(|scope| {
+            for writer in 0..10 {
+                scope.spawn(move || {
+                    let mut sender = Sender::open(segment, writer, 0, Channel::Messages, SIZE).unwrap();
+                    (0..300).for_each(|value| send(&mut sender, value, (value * value % 513) as usize));
+                });
+            }
+            let mut next = [0; 10];
+            while next != [300; 10] {
+                for (writer, value) in poll(&mut inbox) {
+                    assert_eq!(value, next[writer as usize]);
+                    next[writer as usize] += 1;
+                }
+                std::thread::yield_now();
+            }
+        });
+    }
+
+    #[test]
+    fn idle_rings_leave_the_poll_and_come_back_with_their_next_cell() {
+        let segment = segment();
+        let mut inbox = Inbox::new(segment, 0, Channel::Messages, SIZE);
+        let mut senders: Vec<_> =
+            (0..200).map(|writer| Sender::open(segment, writer, 0, Channel::Messages, SIZE).unwrap()).collect();
+        for round in 0..3 {
+            senders.iter_mut().for_each(|sender| send(sender, round, 0));
+            assert_eq!(poll(&mut inbox).len(), 200);
+            assert!((0..4 * REVIEW).all(|_| poll(&mut inbox).is_empty()));
+            assert_eq!(inbox.watched().len(), ALWAYS_WATCHED);
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The anonymous file that a job's ranks on one host share, and mappings of its parts.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use rustix::param::page_size;
+use rustix::process::{Resource, getrlimit};
+use rustix::thread::{CpuSet, sched_getaffinity};
+
+use crate::{Mailbox, Padded, Result, failed};
+
+/// Changes with every change to what ranks write into the segment.
+const VERSION: u64 = u64::from_le_bytes(*b"striate1");
+
+#[repr(C)]
+struct Header {
+    version: AtomicU64,
+    /// The first offset that nobody has been given. Offsets are never reused: freed ones become holes.
+    end: AtomicU64,
+    joined: AtomicU32,
+    /// The cores that any rank may run on.
+    cores: [AtomicU64; CpuSet::MAX_CPU / 64],
+}
+
+/// A part of a segment in this process's address space. It is zeroed when new.
+pub struct Mapping {
+    base: *mut u8,
+    len: usize,
+}
+
+// SAFETY: a mapping hands out only a raw pointer, and may be unmapped from any thread.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    fn new(file: BorrowedFd, offset: u64, len: usize, flags: MapFlags) -> Result<Self> {
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel chooses the address, so nothing is replaced.
+        let base = unsafe { mmap(std::ptr::null_mut(), len, access, MapFlags::SHARED | flags, file, offset) };
+        Ok(Self { base: base.map_err(failed(format_args!("map {len} bytes of shared memory")))?.cast(), len })
+    }
+
+    /// The first byte, which is aligned to a page.
+    #[inline]
+    pub fn base(&self) -> *mut u8 {
+        self.base
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping that `new` made, and references into it borrow from its owner.
+        let _ = unsafe { munmap(self.base.cast(), self.len) };
+    }
+}
+
+/// The shared memory of one job on one host. It has no name, and goes away with the last process that holds it.
+pub struct Segment {
+    file: OwnedFd,
+    /// The header, and then the mailboxes.
+    front: Mapping,
+    ranks: u32,
+}
+
+fn front_len(ranks: u32) -> usize {
+    (size_of::<Padded<Header>>() + ranks as usize * size_of::<Mailbox>()).next_multiple_of(page_size())
+}
+
+/// Makes the file at least `end` bytes long. Unlike truncation, this never undoes another rank's growth.
+fn grow(file: BorrowedFd, end: u64) -> io::Result<()> {
+    // Past this limit the kernel would kill the process instead of returning an error.
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| end > limit) {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it counts against the file size limit (ulimit -f)"));
+    }
+    Ok(rustix::io::retry_on_intr(|| fallocate(file, FallocateFlags::empty(), end - 1, 1))?)
+}
+
+pub(crate) fn random() -> Result<u64> {
+    let mut bytes = [0; 8];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty()).map_err(failed("get random bytes"))?;
+    Ok(u64::from_ne_bytes(bytes))
+}
+
+impl Segment {
+    /// Makes the segment for `ranks` ranks.
+    pub fn create(ranks: u32) -> Result<Self> {
+        let file = memfd_create("striate", MemfdFlags::CLOEXEC).map_err(failed("create shared memory"))?;
+        let len = front_len(ranks);
+        grow(file.as_fd(), len as u64).map_err(failed("size shared memory"))?;
+        let segment = Self { front: Mapping::new(file.as_fd(), 0, len, MapFlags::empty())?, file, ranks };
+        segment.header().version.store(VERSION, Ordering::Relaxed);
+        segment.header().end.store(len as u64, Ordering::Relaxed);
+        Ok(segment)
+    }
+
+    pub(crate) fn open(file: OwnedFd, ranks: u32) -> Result<Self> {
+        let segment = Self { front: Mapping::new(file.as_fd(), 0, front_len(ranks), MapFlags::empty())?, file, ranks };
+        if segment.header().version.load(Ordering::Relaxed) != VERSION {
+            return Err(failed("join the job")(io::Error::other("its ranks use different releases of Striate")));
+        }
+        Ok(segment)
+    }
+
+    pub(crate) fn file(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+
+    pub(crate) fn ranks(&self) -> u32 {
+        self.ranks
+    }
+
+    fn header(&self) -> &Header {
+        // SAFETY: the mapping begins with a header, which is all atomics.
+        unsafe { &*self.front.base.cast() }
+    }
+
+    /// The mailbox of a rank.
+    #[inline]
+    pub fn mailbox(&self, rank: u32) -> &Mailbox {
+        assert!(rank < self.ranks);
+        // SAFETY: the mailboxes follow the header, aligned, and are all atomics.
+        unsafe { &*self.front.base.add(size_of::<Padded<Header>>()).cast::<Mailbox>().add(rank as usize) }
+    }
+
+    /// Enters this process as a rank.
+    pub fn join(&self, rank: u32) -> Result<()> {
+        self.mailbox(rank).identity.publish(random()?);
+        let allowed = sched_getaffinity(None).ok();
+        for core in (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_none_or(|set| set.is_set(core))) {
+            self.header().cores[core / 64].fetch_or(1 << (core % 64), Ordering::Relaxed);
+        }
+        // Release: whoever counts this rank sees its cores.
+        self.header().joined.fetch_add(1, Ordering::Release);
+        Ok(())
+    }
+
+    /// How many cores the ranks have between them, once all have joined.
+    pub fn cores(&self) -> Option<u32> {
+        let Header { joined, cores, .. } = self.header();
+        let count = || cores.iter().map(|word| word.load(Ordering::Relaxed).count_ones()).sum();
+        (joined.load(Ordering::Acquire) == self.ranks).then(count)
+    }
+
+    /// Reserves `len` bytes, more than none, and returns their offset. Pages take memory only once they are touched.
+    pub fn allocate(&self, len: usize) -> Result<u64> {
+        let refused = failed(format!("allocate {len} bytes of shared memory"));
+        // A private mapping asks the kernel whether that much memory could exist; a shared one never does.
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the mapping is new, and is removed untouched.
+        let plausible = unsafe {
+            rustix::mm::mmap_anonymous(std::ptr::null_mut(), len, access, MapFlags::PRIVATE)
+                .and_then(|at| munmap(at, len))
+        };
+        let reserve = |()| {
+            let len = len.next_multiple_of(page_size()) as u64;
+            let offset = self.header().end.fetch_add(len, Ordering::Relaxed);
+            grow(self.file(), offset + len).map(|()| offset)
+        };
+        plausible.map_err(io::Error::from).and_then(reserve).map_err(refused)
+    }
+
+    /// Maps bytes that some rank has allocated.
+    pub fn map(&self, offset: u64, len: usize) -> Result<Mapping> {
+        Mapping::new(self.file(), offset, len, MapFlags::empty())
+    }
+
+    /// Gives the memory of an allocation back to the system.
+    pub fn release(&self, offset: u64, len: usize) {
+        let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        // If this fails, the memory goes with the job.
+        let _ = fallocate(self.file(), hole, offset, len.next_multiple_of(page_size()) as u64);
+    }
+}
