@@ -31,6 +31,7 @@ mod wire;
 pub use cursor::Cursor;
 pub use datatype::{Constructor, Datatype, Distribution, Elements, Order};
 pub use isa::Isa;
+pub use kernel::copy_bytes;
 pub use layout::Layout;
 pub use plan::{Plan, copy_range};
 

@@ -93,7 +93,7 @@ impl<P: Copy> Inbox<P> {
         watched.retain(|&index| {
             let ring = &rings[index];
             attention[index] = match attention[index] {
-                Attention::Cooling if ring.peek().is_none() => Attention::Cold,
+                Attention::Cooling if !ring.is_ready() => Attention::Cold,
                 Attention::Watched(before) if before == Some(ring.read()) && spare > ALWAYS_WATCHED => {
                     spare -= 1;
                     ring.cool();
@@ -104,7 +104,7 @@ impl<P: Copy> Inbox<P> {
             attention[index] != Attention::Cold
         });
         let sampled = (self.polls / REVIEW) as usize % self.rings.len();
-        if self.rings[sampled].peek().is_some() {
+        if self.rings[sampled].is_ready() {
             self.watch(sampled);
         }
     }

@@ -24,7 +24,7 @@ pub use inbox::Inbox;
 pub use mailbox::{Channel, Mailbox};
 pub use remote::Remote;
 pub use ring::{Receiver, RingSize, Sender};
-pub use segment::{Mapping, Segment};
+pub use segment::{Cores, Mapping, Segment};
 pub use thread::spawn_deaf;
 
 /// A system call that failed, with what it was for.

@@ -240,12 +240,18 @@ impl<P: Copy> Receiver<P> {
         self.writer
     }
 
+    /// Whether there is a packet to read.
+    #[inline(always)]
+    pub fn is_ready(&self) -> bool {
+        // Acquire: pairs with `publish`.
+        self.end.cell().stamp.load(Ordering::Acquire) == (self.end.cells + 1) as u32
+    }
+
     /// The next packet and its bulk bytes, which are the reader's to read and write until [`advance`](Self::advance).
     #[inline(always)]
     pub fn peek(&self) -> Option<(P, *mut [u8])> {
         let cell = self.end.cell();
-        // Acquire: pairs with `publish`.
-        (cell.stamp.load(Ordering::Acquire) == (self.end.cells + 1) as u32).then(|| {
+        self.is_ready().then(|| {
             // SAFETY: the cell is published, and the writer leaves it alone until it is returned.
             let (packet, bulk) = unsafe { (cell.packet.get().read().assume_init(), cell.bulk.get().read() as usize) };
             (packet, std::ptr::slice_from_raw_parts_mut(self.end.stretch(bulk).0, bulk))

@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::time::Duration;
 
 use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
@@ -10,7 +11,7 @@ use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
-use crate::{Mailbox, Padded, Result, failed};
+use crate::{Bell, Mailbox, Padded, Result, failed};
 
 /// Changes with every change to what ranks write into the segment.
 const VERSION: u64 = u64::from_le_bytes(*b"striate1");
@@ -21,8 +22,20 @@ struct Header {
     /// The first offset that nobody has been given. Offsets are never reused: freed ones become holes.
     end: AtomicU64,
     joined: AtomicU32,
+    all_joined: Bell,
+    /// The largest of the ranks' quotas, in whole cores.
+    quota: AtomicU32,
     /// The cores that any rank may run on.
     cores: [AtomicU64; CpuSet::MAX_CPU / 64],
+}
+
+/// The processor time that a job's ranks have between them. It is the same on all of them.
+#[derive(Clone, Copy, Debug)]
+pub struct Cores {
+    /// How many cores any of them may run on.
+    pub allowed: u32,
+    /// How many whole cores their cgroup's quota pays for; `u32::MAX` if there is none.
+    pub quota: u32,
 }
 
 /// A part of a segment in this process's address space. It is zeroed when new.
@@ -126,23 +139,25 @@ impl Segment {
         unsafe { &*self.front.base.add(size_of::<Padded<Header>>()).cast::<Mailbox>().add(rank as usize) }
     }
 
-    /// Enters this process as a rank.
-    pub fn join(&self, rank: u32) -> Result<()> {
+    /// Enters this process as a rank, with its cgroup's `quota` in cores, and waits for the other ranks.
+    pub fn join(&self, rank: u32, quota: Option<f64>) -> Result<Cores> {
+        let (header, bell) = (self.header(), &self.header().all_joined);
         self.mailbox(rank).identity.publish(random()?);
         let allowed = sched_getaffinity(None).ok();
         for core in (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_none_or(|set| set.is_set(core))) {
-            self.header().cores[core / 64].fetch_or(1 << (core % 64), Ordering::Relaxed);
+            header.cores[core / 64].fetch_or(1 << (core % 64), Ordering::Relaxed);
         }
-        // Release: whoever counts this rank sees its cores.
-        self.header().joined.fetch_add(1, Ordering::Release);
-        Ok(())
-    }
-
-    /// How many cores the ranks have between them, once all have joined.
-    pub fn cores(&self) -> Option<u32> {
-        let Header { joined, cores, .. } = self.header();
-        let count = || cores.iter().map(|word| word.load(Ordering::Relaxed).count_ones()).sum();
-        (joined.load(Ordering::Acquire) == self.ranks).then(count)
+        header.quota.fetch_max(quota.map_or(u32::MAX, |cores| cores as u32), Ordering::Relaxed);
+        // SeqCst: whoever counts this rank sees what it wrote, and the last one sees the bell armed.
+        if header.joined.fetch_add(1, Ordering::SeqCst) + 1 == self.ranks {
+            bell.ring();
+        }
+        let missing = || header.joined.load(Ordering::SeqCst) < self.ranks;
+        while let Some(armed) = missing().then(|| bell.arm()).filter(|_| missing()) {
+            bell.sleep(armed, Duration::from_millis(100));
+        }
+        let allowed = header.cores.iter().map(|word| word.load(Ordering::Relaxed).count_ones()).sum();
+        Ok(Cores { allowed, quota: header.quota.load(Ordering::Relaxed) })
     }
 
     /// Reserves `len` bytes, more than none, and returns their offset. Pages take memory only once they are touched.

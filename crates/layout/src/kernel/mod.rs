@@ -15,6 +15,7 @@ mod window;
 use smallvec::SmallVec;
 
 pub(crate) use self::listed::move_list;
+pub use self::mover::copy_bytes;
 use self::strided::Grid;
 pub(crate) use self::window::Window;
 use crate::Isa;

@@ -153,3 +153,28 @@ pub(super) fn prefetch(address: *const u8) {
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
 }
+
+/// Copies contiguous bytes, with no call if they are few.
+///
+/// # Safety
+/// `from` is readable and `to` writable for `len` bytes, and they do not overlap. If `len` is zero, any pointers do.
+#[inline(always)]
+pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
+    let ends = Ends { from, to };
+    // SAFETY: the caller's promise, and each mover gets only lengths of its class.
+    unsafe {
+        if len > 32 {
+            ends.copy(len);
+        } else if len > 16 {
+            BothEnds::<16>::block(ends, len);
+        } else if len >= 8 {
+            BothEnds::<8>::block(ends, len);
+        } else if len >= 4 {
+            BothEnds::<4>::block(ends, len);
+        } else if len >= 2 {
+            BothEnds::<2>::block(ends, len);
+        } else if len == 1 {
+            ends.copy(1);
+        }
+    }
+}

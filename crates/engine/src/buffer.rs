@@ -1,0 +1,190 @@
+//! A stream of bytes in the caller's memory. All of the engine's access to that memory goes through here.
+
+use striate_layout::{Datatype, Layout, Plan, copy_range};
+
+use crate::Result;
+
+/// Where a buffer's bytes live.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Memory {
+    /// Ordinary memory of this process.
+    Host,
+}
+
+/// A range of a layout's stream at an address.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    /// The first byte if there is no layout, and else the layout's origin.
+    origin: *mut u8,
+    layout: Option<Layout>,
+    start: usize,
+    len: usize,
+    memory: Memory,
+}
+
+// SAFETY: whoever makes a buffer vouches for its memory on whichever thread runs the engine.
+unsafe impl Send for Buffer {}
+// SAFETY: as above.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// No bytes.
+    pub const EMPTY: Self = Self { origin: std::ptr::null_mut(), layout: None, start: 0, len: 0, memory: Memory::Host };
+
+    /// `len` contiguous bytes.
+    ///
+    /// # Safety
+    /// Until each operation that is given the buffer, or a clone or part of it, has completed, its bytes stay
+    /// readable and unchanged if the operation reads them, and writable and otherwise unused if it writes them.
+    #[inline(always)]
+    pub unsafe fn bytes(first: *const u8, len: usize) -> Self {
+        Self { origin: first.cast_mut(), len, ..Self::EMPTY }
+    }
+
+    /// A layout's whole stream.
+    ///
+    /// # Safety
+    /// As for [`bytes`](Self::bytes).
+    #[inline]
+    pub unsafe fn laid_out(origin: *const u8, layout: Layout) -> Self {
+        let (origin, len) = (origin.cast_mut(), layout.size());
+        match layout.dense() {
+            Some(offset) => Self { origin: origin.wrapping_offset(offset), len, ..Self::EMPTY },
+            None => Self { origin, layout: Some(layout), len, ..Self::EMPTY },
+        }
+    }
+
+    /// `count` of a datatype.
+    ///
+    /// # Safety
+    /// As for [`bytes`](Self::bytes).
+    ///
+    /// # Errors
+    /// If the size overflows.
+    #[inline(always)]
+    pub unsafe fn typed(origin: *const u8, count: usize, datatype: &Datatype) -> Result<Self> {
+        let len = count.checked_mul(datatype.size()).filter(|&len| len <= isize::MAX as usize);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (datatype.dense(), len) {
+                (Some(offset), Some(len)) => Ok(Self::bytes(origin.wrapping_offset(offset), len)),
+                _ => Ok(Self::laid_out(origin, datatype.layout_of(count)?)),
+            }
+        }
+    }
+
+    /// The length of the stream in bytes.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether the stream has no bytes.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Where the bytes live.
+    pub fn memory(&self) -> Memory {
+        self.memory
+    }
+
+    /// `len` bytes of the stream from `offset` on.
+    ///
+    /// # Panics
+    /// If that goes past the end.
+    #[inline]
+    #[must_use]
+    pub fn part(&self, offset: usize, len: usize) -> Self {
+        self.check(offset, len);
+        match &self.layout {
+            None => Self { origin: self.origin.wrapping_add(offset), len, ..Self::EMPTY },
+            Some(layout) => Self { layout: Some(layout.clone()), start: self.start + offset, len, ..*self },
+        }
+    }
+
+    /// Copies as many bytes as both streams have to `target`, which must not overlap this buffer.
+    #[inline]
+    pub fn copy_to(&self, target: &Self) {
+        let len = self.len.min(target.len);
+        // SAFETY: the makers of both buffers vouch for them.
+        unsafe {
+            match (&self.layout, &target.layout) {
+                (None, _) => target.write(0, self.origin, len),
+                (_, None) => self.read(0, target.origin, len),
+                (Some(from), Some(to)) if len == from.size() && len == to.size() => {
+                    Plan::new(from, to).run(self.origin, target.origin);
+                }
+                (Some(from), Some(to)) => {
+                    copy_range((from, self.origin, self.start), (to, target.origin, target.start), len)
+                }
+            }
+        }
+    }
+
+    /// The first byte, if the stream is contiguous.
+    #[inline(always)]
+    pub(crate) fn contiguous(&self) -> Option<*mut u8> {
+        self.layout.is_none().then_some(self.origin)
+    }
+
+    /// The layout, if the buffer is all of one that has gaps.
+    #[inline]
+    pub(crate) fn whole_layout(&self) -> Option<&Layout> {
+        self.layout.as_ref().filter(|layout| layout.size() == self.len)
+    }
+
+    /// See [`Layout::grain`].
+    #[inline]
+    pub(crate) fn grain(&self) -> usize {
+        self.layout.as_ref().map_or(1, Layout::grain)
+    }
+
+    /// The same bytes in the order of `layout`.
+    ///
+    /// # Safety
+    /// `layout` names the same bytes as [`whole_layout`](Self::whole_layout).
+    pub(crate) unsafe fn reordered(&self, layout: Layout) -> Self {
+        // SAFETY: the bytes are those that this buffer's maker vouches for.
+        unsafe { Self::laid_out(self.origin, layout) }
+    }
+
+    #[inline(always)]
+    fn check(&self, position: usize, len: usize) {
+        assert!(len <= self.len && position <= self.len - len, "a transfer leaves its buffer");
+    }
+
+    /// Packs `len` bytes of the stream, from `position` on.
+    ///
+    /// # Safety
+    /// `to` is writable for `len` bytes, none of which is the buffer's.
+    #[inline(always)]
+    pub(crate) unsafe fn read(&self, position: usize, to: *mut u8, len: usize) {
+        self.check(position, len);
+        // SAFETY: the range is in the stream, for which the buffer's maker vouches.
+        unsafe {
+            match &self.layout {
+                None => striate_layout::copy_bytes(self.origin.wrapping_add(position), to, len),
+                Some(layout) => layout.pack(self.origin, self.start + position, to, len),
+            }
+        }
+    }
+
+    /// Unpacks `len` bytes into the stream, from `position` on.
+    ///
+    /// # Safety
+    /// `from` is readable for `len` bytes, none of which is the buffer's.
+    #[inline(always)]
+    pub(crate) unsafe fn write(&self, position: usize, from: *const u8, len: usize) {
+        self.check(position, len);
+        // SAFETY: the range is in the stream, for which the buffer's maker vouches.
+        unsafe {
+            match &self.layout {
+                None => striate_layout::copy_bytes(from, self.origin.wrapping_add(position), len),
+                Some(layout) => layout.unpack(self.origin, self.start + position, from, len),
+            }
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Joins and leaves the job, and holds what never changes in between.
+
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use striate_boot::Boot;
+use striate_shm::{Cores, Handover, Mailbox, RingSize, Segment, fetch_segment};
+
+use crate::settings::Settings;
+use crate::state::{self, State};
+use crate::{Comm, Result, p2p, wait};
+
+/// A process that this one can talk to: an index into its table of peers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct PeerId(pub u32);
+
+/// This process's place in its job.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct JobInfo {
+    /// This process's rank.
+    pub rank: u32,
+    /// The number of ranks.
+    pub size: u32,
+    /// Which of the command line's programs this rank runs.
+    pub appnum: u32,
+    /// How many processes could usefully run, if the launcher says.
+    pub universe_size: Option<u32>,
+}
+
+pub(crate) struct Host {
+    pub job: JobInfo,
+    pub segment: Segment,
+    pub rings: RingSize,
+    pub settings: Settings,
+    pub crowding: Crowding,
+    cores: Cores,
+}
+
+/// Whether each rank can run all the time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Crowding {
+    Roomy,
+    /// Ranks outnumber cores: a rank that spins keeps another from running.
+    SharedCores,
+    /// Ranks outnumber the quota: a rank that is awake at all spends the others' time.
+    Rationed,
+}
+
+static HOST: OnceLock<Host> = OnceLock::new();
+
+struct Life {
+    /// Initialisations that have not been finalised.
+    users: usize,
+    /// Gone once the launcher has been told that this rank may exit.
+    boot: Option<Boot>,
+}
+
+fn life() -> MutexGuard<'static, Life> {
+    static LIFE: Mutex<Life> = Mutex::new(Life { users: 0, boot: None });
+    LIFE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[inline(always)]
+pub(crate) fn host() -> &'static Host {
+    HOST.get().expect("the engine is initialised before it is used")
+}
+
+impl Host {
+    fn join(boot: &mut Boot) -> Result<Self> {
+        const KEY: &str = "striate-segment";
+        let (rank, size, settings) = (boot.rank(), boot.size(), Settings::from_env()?);
+        let quota = if size > 1 { striate_boot::cpu_quota() } else { None };
+        let segment = if rank > 0 {
+            boot.fence()?;
+            fetch_segment(&boot.get(KEY)?, size)?
+        } else {
+            let segment = Segment::create(size)?;
+            if size > 1 {
+                let handover = Handover::listen()?;
+                boot.put(KEY, handover.name())?;
+                boot.fence()?;
+                handover.serve(&segment)?;
+            }
+            segment
+        };
+        let cores = segment.join(rank, quota)?;
+        let crowding = match cores {
+            Cores { allowed, quota } if quota < size.min(allowed) => Crowding::Rationed,
+            Cores { allowed, .. } if allowed < size => Crowding::SharedCores,
+            _ => Crowding::Roomy,
+        };
+        let job = JobInfo { rank, size, appnum: boot.appnum(), universe_size: boot.universe_size() };
+        let mut rings = p2p::ring_size(size);
+        if settings.knobs[0] > 0 {
+            rings.bulk = settings.knobs[0] << 10;
+        }
+        Ok(Self { job, segment, rings, settings, crowding, cores })
+    }
+
+    #[inline]
+    pub fn mailbox(&self) -> &Mailbox {
+        self.segment.mailbox(self.job.rank)
+    }
+
+    /// How many ranks take turns on each core, rounded up. It is the same on all ranks.
+    pub fn ranks_per_core(&self) -> u32 {
+        self.job.size.div_ceil(self.cores.allowed.min(self.cores.quota).max(1))
+    }
+}
+
+/// Starts the engine, or counts one more user of it. The first call waits for the job's other ranks to make theirs.
+pub fn init() -> Result {
+    let mut life = life();
+    if HOST.get().is_none() {
+        let boot = match &mut life.boot {
+            Some(boot) => boot,
+            none => none.insert(Boot::from_env()?),
+        };
+        let joined = Host::join(boot)?;
+        state::install(State::new(HOST.get_or_init(|| joined)));
+    }
+    life.users += 1;
+    Ok(())
+}
+
+/// Ends one [`init`]. The last one waits for the job's other ranks, since they may still need this one's memory.
+pub fn finalize() -> Result {
+    let last = {
+        let mut life = life();
+        life.users = life.users.saturating_sub(1);
+        life.users == 0
+    };
+    if last {
+        Comm::of_engine().barrier()?;
+        wait::wait_for(|| "messages to leave".into(), |state| state.backlog.is_empty().then_some(()))?;
+        life().boot.take().map_or(Ok(()), |mut boot| boot.finalize())?;
+    }
+    Ok(())
+}
+
+/// Ends the whole job with `code`, and shows `message`. It works at any time, also before [`init`].
+pub fn abort(code: i32, message: &str) -> ! {
+    if let Some(boot) = &mut life().boot {
+        boot.abort(code, message);
+    }
+    eprintln!("{message}");
+    std::process::exit(striate_boot::abort_status(code).into())
+}
+
+/// This process's place in its job, once the engine has been started.
+pub fn job() -> Option<JobInfo> {
+    HOST.get().map(|host| host.job)
+}
+
+/// This process as a peer. The ranks of its own job come first in the table.
+pub fn me() -> PeerId {
+    PeerId(host().job.rank)
+}

@@ -1,0 +1,28 @@
+//! Striate's runtime: matching, protocols, communicators, collectives, windows and progress.
+//!
+//! A process has one engine. [`init`] starts it, and everything else hangs off a [`Comm`]. Any thread may call it.
+//! Its state is behind one lock, which no wait and no user's function holds.
+//!
+//! Callers validate ranks and tags, and a wrong one panics. The only unsafe step for them is to make a [`Buffer`].
+
+mod buffer;
+pub mod coll;
+mod comm;
+mod error;
+mod group;
+mod host;
+mod p2p;
+mod request;
+pub mod rma;
+mod settings;
+mod slab;
+mod state;
+mod wait;
+
+pub use buffer::{Buffer, Memory};
+pub use comm::{Comm, fresh_context};
+pub use error::{Error, ErrorKind, Result};
+pub use group::{Group, Likeness};
+pub use host::{JobInfo, PeerId, abort, finalize, init, job, me};
+pub use p2p::{Message, Mode, Pattern, Source, protocol_table};
+pub use request::{Completion, Phase, RequestId, Requests, Status};

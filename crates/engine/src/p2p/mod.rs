@@ -1,0 +1,206 @@
+//! Point-to-point messages.
+//!
+//! A destination of `None` is the null process. Tags are below `2^31`.
+
+mod matching;
+mod packet;
+mod protocol;
+mod receive;
+mod send;
+
+pub(crate) use self::matching::{Key, Posted, Unexpected};
+pub(crate) use self::packet::Packet;
+pub use self::protocol::protocol_table;
+pub(crate) use self::protocol::ring_size;
+pub(crate) use self::receive::{Arrival, Combine, Inbound};
+pub(crate) use self::send::Outbound;
+use crate::request::{Heir, Recipe};
+use crate::state::{self, State};
+use crate::{Buffer, Comm, Completion, PeerId, RequestId, Result, Status, wait};
+
+/// When a send may complete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Once its buffer can be used again.
+    Standard,
+    /// Only after a receive has matched it.
+    Synchronous,
+}
+
+/// Whom a message is from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// Anybody.
+    Any,
+    /// The null process, from which an empty message is always there.
+    Null,
+    /// One rank.
+    Rank(u32),
+}
+
+/// Which messages a receive or a probe admits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pattern {
+    /// The sender.
+    pub source: Source,
+    /// The tag, or `None` for any.
+    pub tag: Option<u32>,
+}
+
+/// A message that a probe has claimed, and that only [`receive`](Self::receive) can now receive.
+#[derive(Debug)]
+#[must_use]
+pub struct Message {
+    /// `None` for the null process's.
+    arrival: Option<u32>,
+    label: u32,
+}
+
+impl Message {
+    /// Starts to receive the message.
+    pub fn receive(self, buffer: Buffer) -> Result<RequestId> {
+        let Some(arrival) = self.arrival else { return RequestId::finished(self.label, Status::NULL) };
+        let mut state = state::lock();
+        let receive = state.requests.add(self.label, Heir::Caller)?;
+        state.requests[receive].buffer = buffer;
+        state.receive_arrival(receive, arrival).map(|()| state.requests.id(receive))
+    }
+}
+
+impl State {
+    /// Starts a send, and makes a request for it only if it is not complete at once.
+    #[inline(always)]
+    pub(crate) fn send(
+        &mut self,
+        peer: PeerId,
+        key: Key,
+        buffer: Buffer,
+        mode: Mode,
+        label: u32,
+        heir: Heir,
+    ) -> Result<RequestId> {
+        let position = if mode == Mode::Standard { self.try_send(peer, key, &buffer)? } else { Some(0) };
+        let Some(position) = position else { return Ok(RequestId::SENT) };
+        let send = self.requests.add(label, heir).inspect_err(|fault| {
+            // Half a message is in the ring, and nothing can follow it.
+            self.fault = (position > 0).then(|| fault.clone());
+        })?;
+        let id = self.requests.id(send);
+        self.finish_send(send, peer, (key, buffer), mode, position).map(|()| id)
+    }
+
+    #[inline(always)]
+    pub(crate) fn receive(&mut self, pattern: Key, buffer: Buffer, label: u32, heir: Heir) -> Result<RequestId> {
+        let receive = self.requests.add(label, heir)?;
+        let id = self.requests.id(receive);
+        self.requests[receive].buffer = buffer;
+        self.start_receive(receive, pattern).map(|()| id)
+    }
+}
+
+impl Comm {
+    #[inline(always)]
+    fn envelope(&self, tag: u32) -> Key {
+        Key { context: self.context(), source: self.rank(), tag }
+    }
+
+    /// `None` for the null process.
+    #[inline(always)]
+    fn key(&self, Pattern { source, tag }: Pattern) -> Option<Key> {
+        let source = match source {
+            Source::Any => Key::ANY,
+            Source::Null => return None,
+            Source::Rank(rank) => rank,
+        };
+        Some(Key { context: self.context(), source, tag: tag.unwrap_or(Key::ANY) })
+    }
+
+    /// Starts a send.
+    #[inline(always)]
+    pub fn isend(&self, buffer: Buffer, to: Option<u32>, tag: u32, mode: Mode) -> Result<RequestId> {
+        let Some(to) = to else { return Ok(RequestId::SENT) };
+        state::lock().send(self.partners().peer(to), self.envelope(tag), buffer, mode, self.label(), Heir::Caller)
+    }
+
+    /// Sends, and waits until the send is complete.
+    #[inline(always)]
+    pub fn send(&self, buffer: Buffer, to: Option<u32>, tag: u32, mode: Mode) -> Result {
+        match self.isend(buffer, to, tag, mode)? {
+            RequestId::SENT => Ok(()),
+            request => wait_for_send(request),
+        }
+    }
+
+    /// Starts a receive.
+    #[inline(always)]
+    pub fn irecv(&self, buffer: Buffer, pattern: Pattern) -> Result<RequestId> {
+        let Some(key) = self.key(pattern) else { return RequestId::finished(self.label(), Status::NULL) };
+        state::lock().receive(key, buffer, self.label(), Heir::Caller)
+    }
+
+    /// Receives a message.
+    #[inline(always)]
+    pub fn recv(&self, buffer: Buffer, pattern: Pattern) -> Result<Completion> {
+        self.irecv(buffer, pattern)?.wait()
+    }
+
+    /// Starts a send and a receive as one request, which has the receive's status.
+    pub fn isendrecv(
+        &self,
+        (out, to, tag): (Buffer, Option<u32>, u32),
+        into: Buffer,
+        pattern: Pattern,
+    ) -> Result<RequestId> {
+        let mut state = state::lock();
+        let both = state.requests.add(self.label(), Heir::Caller)?;
+        // One count is this call's own, so that the first child to finish does not end the request.
+        (state.requests[both].remaining, state.requests[both].status) = (1, Status::NULL);
+        if let Some(to) = to {
+            state.send(self.partners().peer(to), self.envelope(tag), out, Mode::Standard, 0, Heir::Parent(both))?;
+        }
+        if let Some(key) = self.key(pattern) {
+            state.receive(key, into, 0, Heir::StatusTo(both))?;
+        }
+        state.count_down(both, 1);
+        Ok(state.requests.id(both))
+    }
+
+    /// A persistent send.
+    pub fn send_init(&self, buffer: Buffer, to: Option<u32>, tag: u32, mode: Mode) -> Result<RequestId> {
+        let Some(to) = to else { return RequestId::persistent_call(self.label(), || Ok(Status::EMPTY)) };
+        self.persistent(Recipe::Send { peer: self.partners().peer(to), key: self.envelope(tag), buffer, mode })
+    }
+
+    /// A persistent receive.
+    pub fn recv_init(&self, buffer: Buffer, pattern: Pattern) -> Result<RequestId> {
+        let Some(key) = self.key(pattern) else { return RequestId::persistent_call(self.label(), || Ok(Status::NULL)) };
+        self.persistent(Recipe::Receive { key, buffer })
+    }
+
+    fn persistent(&self, recipe: Recipe) -> Result<RequestId> {
+        let mut state = state::lock();
+        state.persistent(self.label(), recipe).map(|index| state.requests.id(index))
+    }
+
+    /// The status of the message that a receive would get; if `block`, once there is one.
+    pub fn probe(&self, pattern: Pattern, block: bool) -> Result<Option<Status>> {
+        Ok(self.look(pattern, block, false)?.map(|(_, status)| status))
+    }
+
+    /// Like [`probe`](Self::probe), and claims the message.
+    pub fn claim(&self, pattern: Pattern, block: bool) -> Result<Option<(Message, Status)>> {
+        Ok(self.look(pattern, block, true)?.map(|(arrival, status)| (Message { arrival, label: self.label() }, status)))
+    }
+
+    fn look(&self, pattern: Pattern, block: bool, take: bool) -> Result<Option<(Option<u32>, Status)>> {
+        let Some(key) = self.key(pattern) else { return Ok(Some((None, Status::NULL))) };
+        let find =
+            |state: &mut State| state.unexpected.find(key, take).map(|at| (Some(at), state.arrivals[at].status()));
+        if block { wait::wait_for(|| format!("a message {key}"), find).map(Some) } else { wait::test(find) }
+    }
+}
+
+#[inline(never)]
+fn wait_for_send(request: RequestId) -> Result {
+    request.wait()?.into_result().map(drop)
+}

@@ -1,0 +1,330 @@
+//! The sending side of the protocols.
+
+use std::collections::VecDeque;
+use std::mem::MaybeUninit;
+
+use striate_layout::Layout;
+use striate_shm::{Channel, Sender};
+
+use super::packet::{Packet, SMALL};
+use super::protocol::wants_reordering;
+use super::{Key, Mode};
+use crate::host::Host;
+use crate::request::Role;
+use crate::state::{Peer, State};
+use crate::{Buffer, PeerId, Result};
+
+/// The longest layout that goes along with an offer.
+const OFFERED_LAYOUT: usize = 1024;
+
+/// The ring to one peer, and what waits for room in it.
+pub(crate) struct Outbound {
+    ring: Sender<Packet>,
+    host: &'static Host,
+    /// In the order of sending, which is the order of matching.
+    queue: VecDeque<Queued>,
+    /// Accepted data, which the queue may overtake.
+    streams: VecDeque<Stream>,
+    /// All eager payload so far. The ring's tally is how much of it has been matched.
+    eager: u64,
+    backlogged: bool,
+}
+
+enum Queued {
+    Message(u32, Mode),
+    /// An eager message, and how much of it has been sent.
+    Rest(u32, usize),
+    Control(Packet, Vec<u8>),
+}
+
+struct Stream {
+    send: u32,
+    receive: u32,
+    position: usize,
+    end: usize,
+    fragment: usize,
+}
+
+/// What one attempt to add a cell came to.
+enum Sent {
+    Nothing,
+    Cell,
+    /// It held the last of that many bytes of a request.
+    Last(u32, usize),
+}
+
+impl Outbound {
+    /// Adds a cell, if there is room, with `bulk` bytes that `fill` writes.
+    #[inline(always)]
+    fn push(&mut self, packet: impl FnOnce() -> Packet, bulk: usize, fill: impl FnOnce(*mut u8)) -> bool {
+        let Some(place) = self.ring.find_room(bulk) else { return false };
+        fill(place);
+        // SAFETY: the ring has just granted the room.
+        unsafe { self.ring.publish(packet(), bulk) };
+        self.ring.reader().bell.ring();
+        true
+    }
+
+    #[inline(always)]
+    fn push_data(&mut self, packet: Packet, buffer: &Buffer, position: usize, len: usize) -> bool {
+        // SAFETY: the ring grants `len` bytes at `place`.
+        self.push(|| packet, len, |place| unsafe { buffer.read(position, place, len) })
+    }
+
+    fn push_bytes(&mut self, packet: Packet, bytes: &[u8]) -> bool {
+        // SAFETY: the slice outlives the buffer, which is only read.
+        self.push_data(packet, &unsafe { Buffer::bytes(bytes.as_ptr(), bytes.len()) }, 0, bytes.len())
+    }
+
+    #[inline(always)]
+    fn push_small(&mut self, key: Key, buffer: &Buffer) -> bool {
+        let packet = || {
+            let mut bytes = [MaybeUninit::uninit(); SMALL];
+            // SAFETY: the caller has checked that the buffer fits.
+            unsafe { buffer.read(0, bytes.as_mut_ptr().cast(), buffer.len()) };
+            Packet::Small { len: buffer.len() as u8, key, bytes }
+        };
+        buffer.len() <= SMALL && self.push(packet, 0, |_| ())
+    }
+
+    /// Whether the protocol is the eager one and the peer can still hold that much unexpected payload.
+    #[inline]
+    fn may_be_eager(&mut self, buffer: &Buffer) -> bool {
+        let (after, credit) = (self.eager + buffer.len() as u64, self.host.eager_credit());
+        self.host.is_eager(buffer)
+            && (after - self.ring.tally() <= credit || {
+                self.ring.refresh();
+                after - self.ring.tally() <= credit
+            })
+    }
+
+    /// Sends as much of an eager message as there is room for, and returns the position reached.
+    #[inline]
+    fn push_eager(&mut self, key: Key, buffer: &Buffer, mut position: usize) -> usize {
+        let total = buffer.len();
+        let fragment = self.host.fragment(total, buffer.grain());
+        while position < total {
+            let len = fragment.min(total - position);
+            let packet = if position == 0 { Packet::Eager { key, total } } else { Packet::More };
+            if !self.push_data(packet, buffer, position, len) {
+                break;
+            }
+            self.eager += len as u64;
+            position += len;
+        }
+        position
+    }
+
+    fn push_offer(&mut self, send: u32, key: Key, buffer: &Buffer) -> bool {
+        let mut layout = Vec::new();
+        if let Some(whole) = buffer.whole_layout().filter(|_| wants_reordering(buffer)) {
+            whole.encode(&mut layout);
+        }
+        let address = buffer.contiguous().map_or(0, |first| first.expose_provenance());
+        let offer = Packet::Offer { send, key, total: buffer.len(), address };
+        self.push_bytes(offer, if layout.len() <= OFFERED_LAYOUT { &layout } else { &[] })
+    }
+
+    /// Works on the first thing that waits.
+    fn push_next(&mut self, requests: &crate::request::Table) -> Sent {
+        let Some(first) = self.queue.pop_front() else { return self.push_stream(requests) };
+        let (send, position) = match first {
+            Queued::Control(packet, ref bytes) if self.push_bytes(packet, bytes) => return Sent::Cell,
+            Queued::Control(..) => return self.requeue(first, Sent::Nothing),
+            Queued::Rest(send, position) => (send, position),
+            Queued::Message(send, mode) => {
+                let (key, buffer) = (requests[send].key, &requests[send].buffer);
+                if mode == Mode::Standard && buffer.len() <= SMALL {
+                    let pushed = self.push_small(key, buffer);
+                    return if pushed { Sent::Last(send, buffer.len()) } else { self.requeue(first, Sent::Nothing) };
+                }
+                if mode == Mode::Synchronous || !self.may_be_eager(buffer) {
+                    return if self.push_offer(send, key, buffer) {
+                        Sent::Cell
+                    } else {
+                        self.requeue(first, Sent::Nothing)
+                    };
+                }
+                (send, 0)
+            }
+        };
+        match self.push_eager(requests[send].key, &requests[send].buffer, position) {
+            reached if reached == requests[send].buffer.len() => Sent::Last(send, reached),
+            reached if reached == position => self.requeue(first, Sent::Nothing),
+            reached => self.requeue(Queued::Rest(send, reached), Sent::Cell),
+        }
+    }
+
+    fn requeue(&mut self, first: Queued, sent: Sent) -> Sent {
+        self.queue.push_front(first);
+        sent
+    }
+
+    fn push_stream(&mut self, requests: &crate::request::Table) -> Sent {
+        let Some(&Stream { send, receive, position, end, fragment }) = self.streams.front() else {
+            return Sent::Nothing;
+        };
+        let len = fragment.min(end - position);
+        if !self.push_data(Packet::Data { receive, position }, &requests[send].buffer, position, len) {
+            return Sent::Nothing;
+        }
+        self.streams[0].position += len;
+        if position + len == end {
+            self.streams.pop_front();
+        }
+        Sent::Last(send, len)
+    }
+}
+
+impl Peer {
+    #[inline(always)]
+    fn outbound(&mut self, host: &'static Host) -> Result<&mut Outbound> {
+        if self.outbound.is_none() {
+            self.connect(host)?;
+        }
+        Ok(self.outbound.as_mut().expect("just connected"))
+    }
+
+    #[cold]
+    fn connect(&mut self, host: &'static Host) -> Result {
+        let ring = Sender::open(self.job, host.job.rank, self.rank, Channel::Messages, host.rings)?;
+        let (queue, streams) = (VecDeque::new(), VecDeque::new());
+        self.outbound = Some(Box::new(Outbound { ring, host, queue, streams, eager: 0, backlogged: false }));
+        Ok(())
+    }
+}
+
+impl State {
+    #[inline(always)]
+    fn outbound(&mut self, peer: PeerId) -> Result<&mut Outbound> {
+        self.peers[peer.0 as usize].outbound(self.host)
+    }
+
+    /// Sends a standard-mode message as far as it goes without a request. The rest, if any, needs
+    /// [`finish_send`](Self::finish_send) with the position that is returned.
+    #[inline(always)]
+    pub fn try_send(&mut self, peer: PeerId, key: Key, buffer: &Buffer) -> Result<Option<usize>> {
+        let outbound = self.outbound(peer)?;
+        Ok(if !outbound.queue.is_empty() {
+            Some(0)
+        } else if buffer.len() <= SMALL {
+            (!outbound.push_small(key, buffer)).then_some(0)
+        } else if outbound.may_be_eager(buffer) {
+            Some(outbound.push_eager(key, buffer, 0)).filter(|&position| position < buffer.len())
+        } else {
+            Some(0)
+        })
+    }
+
+    /// Has a request send a message from `position` on.
+    pub fn finish_send(
+        &mut self,
+        send: u32,
+        peer: PeerId,
+        (key, buffer): (Key, Buffer),
+        mode: Mode,
+        position: usize,
+    ) -> Result {
+        let request = &mut self.requests[send];
+        (request.role, request.key, request.remaining, request.buffer) = (Role::Send(peer), key, buffer.len(), buffer);
+        self.enqueue(peer, if position == 0 { Queued::Message(send, mode) } else { Queued::Rest(send, position) })
+    }
+
+    /// Has a request send a message.
+    pub fn start_send(&mut self, send: u32, peer: PeerId, key: Key, buffer: Buffer, mode: Mode) -> Result {
+        match if mode == Mode::Standard { self.try_send(peer, key, &buffer)? } else { Some(0) } {
+            Some(position) => return self.finish_send(send, peer, (key, buffer), mode, position),
+            None => self.complete(send),
+        }
+        Ok(())
+    }
+
+    pub(super) fn send_control(&mut self, peer: PeerId, packet: Packet, bytes: Vec<u8>) -> Result {
+        self.enqueue(peer, Queued::Control(packet, bytes))
+    }
+
+    fn enqueue(&mut self, peer: PeerId, item: Queued) -> Result {
+        self.outbound(peer)?.queue.push_back(item);
+        while !self.outbound(peer)?.queue.is_empty() && self.send_next(peer)? {}
+        self.note_backlog(peer)
+    }
+
+    fn note_backlog(&mut self, peer: PeerId) -> Result {
+        let outbound = self.outbound(peer)?;
+        if !(outbound.backlogged || outbound.queue.is_empty() && outbound.streams.is_empty()) {
+            outbound.backlogged = true;
+            self.backlog.push(peer);
+            self.wake_threads();
+        }
+        Ok(())
+    }
+
+    fn send_next(&mut self, peer: PeerId) -> Result<bool> {
+        match self.peers[peer.0 as usize].outbound(self.host)?.push_next(&self.requests) {
+            Sent::Nothing => return Ok(false),
+            Sent::Cell => {}
+            Sent::Last(send, len) => self.count_down(send, len),
+        }
+        Ok(true)
+    }
+
+    pub fn send_backlog(&mut self) -> Result<bool> {
+        let mut moved = false;
+        for at in (0..self.backlog.len()).rev() {
+            let peer = self.backlog[at];
+            moved |= self.send_next(peer)?;
+            let outbound = self.outbound(peer)?;
+            if outbound.queue.is_empty() && outbound.streams.is_empty() {
+                outbound.backlogged = false;
+                self.backlog.swap_remove(at);
+                moved = true;
+            }
+        }
+        Ok(moved)
+    }
+
+    /// Acts on [`Packet::Accept`].
+    pub(super) fn on_accept(&mut self, peer: PeerId, packet: Packet, layout: &[u8]) -> Result {
+        let Packet::Accept { send, receive, start, end, grain, address } = packet else { return Ok(()) };
+        let (remote, len) = (if address == 0 { None } else { self.remote(peer) }, end - start);
+        let request = &mut self.requests[send];
+        request.role = Role::Committed;
+        if !layout.is_empty() {
+            // SAFETY: the receiver made the layout by reordering the one that was offered.
+            request.buffer = unsafe { request.buffer.reordered(Layout::decode(layout)?) };
+        }
+        // SAFETY: the part lies in the buffer, and the receiver offers the same part of its own.
+        let write =
+            |(remote, first): (striate_shm::Remote, *mut u8)| unsafe { remote.write(first, address + start, len) };
+        if remote.zip(request.buffer.part(start, len).contiguous()).is_some_and(write) {
+            self.count_down(send, len);
+            return self.send_control(peer, Packet::Written { receive, len }, Vec::new());
+        }
+        let fragment = self.host.fragment(len, grain.max(request.buffer.grain()));
+        self.outbound(peer)?.streams.push_back(Stream { send, receive, position: start, end, fragment });
+        self.note_backlog(peer)
+    }
+
+    pub fn cancel_send(&mut self, send: u32, peer: PeerId) -> Result {
+        let key = self.requests[send].key;
+        self.requests[send].role = Role::Committed;
+        let queue = &mut self.outbound(peer)?.queue;
+        match queue
+            .iter()
+            .position(|item| matches!(*item, Queued::Message(other, _) | Queued::Rest(other, _) if other == send))
+        {
+            Some(at) if matches!(queue[at], Queued::Message(..)) => {
+                queue.remove(at);
+                self.complete_cancelled(send);
+                Ok(())
+            }
+            Some(_) => Ok(()),
+            None => self.send_control(peer, Packet::Withdraw { send, key }, Vec::new()),
+        }
+    }
+
+    pub(super) fn complete_cancelled(&mut self, index: u32) {
+        self.requests[index].status.cancelled = true;
+        self.complete(index);
+    }
+}

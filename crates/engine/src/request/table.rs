@@ -1,0 +1,229 @@
+//! The engine's record of each operation in flight.
+
+use std::sync::Arc;
+
+use super::{Completion, Phase, RequestId, Status};
+use crate::coll::run::Job;
+use crate::p2p::{Combine, Key, Mode};
+use crate::{Buffer, Error, ErrorKind, PeerId, Result};
+
+pub(super) const INDEX_BITS: u32 = 22;
+pub(super) const GENERATIONS: u32 = 1 << 5;
+/// The last index is [`RequestId::SENT`]'s.
+const LIMIT: usize = (1 << INDEX_BITS) - 1;
+
+/// What a request is doing, as far as cancelling it needs to know.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Send(PeerId),
+    /// Not matched yet.
+    Posted,
+    /// Past the point where it could be cancelled.
+    Committed,
+    /// Completed by the caller.
+    External,
+}
+
+/// Who learns of a request's completion.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Heir {
+    Caller,
+    Nobody,
+    /// Another request, which counts its children in `remaining`.
+    Parent(u32),
+    /// The same, and the parent takes over the status.
+    StatusTo(u32),
+}
+
+/// How to start a persistent request.
+pub(crate) enum Recipe {
+    Send {
+        peer: PeerId,
+        key: Key,
+        buffer: Buffer,
+        mode: Mode,
+    },
+    Receive {
+        key: Key,
+        buffer: Buffer,
+    },
+    /// The request's own job.
+    Schedule,
+    /// A function that is called outside the lock, and gives the status.
+    Call(Arc<dyn Fn() -> Result<Status> + Send + Sync>),
+}
+
+pub(crate) struct Request {
+    pub phase: Phase,
+    generation: u8,
+    pub role: Role,
+    pub heir: Heir,
+    pub label: u32,
+    /// Bytes to transfer, or children to wait for.
+    pub remaining: usize,
+    pub key: Key,
+    pub buffer: Buffer,
+    pub status: Status,
+    pub error: Option<Error>,
+    pub combine: Option<Combine>,
+    pub job: Option<Box<Job>>,
+    pub recipe: Option<Box<Recipe>>,
+}
+
+const _: () = assert!(size_of::<Request>() <= 192);
+
+/// A free slot has no buffer, error, combination, job or recipe, so taking one into use writes little.
+#[derive(Default)]
+pub(crate) struct Table {
+    slots: Vec<Request>,
+    free: Vec<u32>,
+}
+
+impl Table {
+    /// A pending request with an empty status.
+    #[inline(always)]
+    pub fn add(&mut self, label: u32, heir: Heir) -> Result<u32> {
+        let index = match self.free.pop() {
+            Some(index) => index,
+            None => self.grow()?,
+        };
+        let request = &mut self[index];
+        (request.phase, request.role, request.heir, request.label) = (Phase::Pending, Role::Committed, heir, label);
+        (request.remaining, request.status) = (0, Status::EMPTY);
+        if let Heir::Parent(parent) | Heir::StatusTo(parent) = heir {
+            self[parent].remaining += 1;
+        }
+        Ok(index)
+    }
+
+    #[cold]
+    fn grow(&mut self) -> Result<u32> {
+        if self.slots.len() == LIMIT || self.slots.try_reserve(1).is_err() {
+            let cause =
+                format_args!("no room for more than {} requests; is each one completed or freed?", self.slots.len());
+            return Err(Error::new(ErrorKind::Resource, cause));
+        }
+        self.slots.push(Request {
+            phase: Phase::Stale,
+            generation: 0,
+            role: Role::Committed,
+            heir: Heir::Nobody,
+            label: 0,
+            remaining: 0,
+            key: Key::default(),
+            buffer: Buffer::EMPTY,
+            status: Status::EMPTY,
+            error: None,
+            combine: None,
+            job: None,
+            recipe: None,
+        });
+        Ok(self.slots.len() as u32 - 1)
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, index: u32) {
+        let request = &mut self[index];
+        request.retire_id();
+        request.phase = Phase::Stale;
+        (request.buffer, request.error, request.combine) = (Buffer::EMPTY, None, None);
+        if request.job.is_some() || request.recipe.is_some() {
+            request.forget_plans();
+        }
+        self.free.push(index);
+    }
+
+    /// Hands out the outcome of a completed request, which is then gone or, if persistent, inactive.
+    #[inline(always)]
+    pub fn take(&mut self, index: u32) -> Completion {
+        let request = &mut self[index];
+        let completion = Completion { status: request.status, error: request.error.take(), label: request.label };
+        if request.recipe.is_some() {
+            (request.phase, request.status) = (Phase::Inactive, Status::EMPTY);
+        } else {
+            self.remove(index);
+        }
+        completion
+    }
+
+    #[inline(always)]
+    pub fn id(&self, index: u32) -> RequestId {
+        RequestId(u32::from(self[index].generation) << INDEX_BITS | index)
+    }
+
+    /// The index of a request that the caller still holds.
+    #[inline(always)]
+    pub fn find(&self, id: RequestId) -> Option<u32> {
+        let index = id.0 & ((1 << INDEX_BITS) - 1);
+        let request = self.slots.get(index as usize)?;
+        (self.id(index) == id && request.phase != Phase::Stale && request.heir == Heir::Caller).then_some(index)
+    }
+}
+
+impl Request {
+    #[inline(always)]
+    fn retire_id(&mut self) {
+        self.generation = (self.generation + 1) % GENERATIONS as u8;
+    }
+
+    #[cold]
+    fn forget_plans(&mut self) {
+        (self.job, self.recipe) = (None, None);
+    }
+}
+
+impl std::ops::Index<u32> for Table {
+    type Output = Request;
+
+    #[inline(always)]
+    fn index(&self, index: u32) -> &Request {
+        &self.slots[index as usize]
+    }
+}
+
+impl std::ops::IndexMut<u32> for Table {
+    #[inline(always)]
+    fn index_mut(&mut self, index: u32) -> &mut Request {
+        &mut self.slots[index as usize]
+    }
+}
+
+impl crate::state::State {
+    /// Marks a request as done, and tells its heir.
+    #[inline(always)]
+    pub fn complete(&mut self, index: u32) {
+        let request = &mut self.requests[index];
+        (request.phase, request.role) = (Phase::Done, Role::Committed);
+        if request.heir != Heir::Caller {
+            self.bequeath(index);
+        }
+    }
+
+    fn bequeath(&mut self, index: u32) {
+        let child = &mut self.requests[index];
+        let (heir, status, error) = (child.heir, child.status, child.error.take());
+        self.requests.remove(index);
+        let (Heir::Parent(index) | Heir::StatusTo(index)) = heir else { return };
+        let parent = &mut self.requests[index];
+        if heir == Heir::StatusTo(index) {
+            parent.status = status;
+        }
+        if error.is_some() && parent.error.is_none() {
+            parent.error = error;
+        }
+        self.count_down(index, 1);
+    }
+
+    /// Counts bytes or children of a request as done.
+    #[inline(always)]
+    pub fn count_down(&mut self, index: u32, done: usize) {
+        let request = &mut self.requests[index];
+        request.remaining -= done;
+        match (request.remaining, &request.job) {
+            (0, _) => self.complete(index),
+            // What is left is the schedule's own count.
+            (1, Some(_)) => self.runnable.push(index),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! What a one-sided operation does to a piece of its target, given the packed bytes that go with it.
+
+use std::mem::MaybeUninit;
+
+use striate_reduce::{Kernel, Op, Scalar};
+
+use crate::Buffer;
+
+/// The staging buffer for a target that has gaps or whose old values are wanted.
+const STAGE: usize = 4096;
+
+#[derive(Clone, Copy)]
+pub(super) enum Action {
+    Put,
+    Get,
+    /// Combines the bytes into the target, and if `fetch` replaces them with the target's old ones.
+    Accumulate {
+        kernel: Kernel,
+        fetch: bool,
+    },
+    /// The bytes are a new value and an expected one. The first is replaced with the target's old value.
+    CompareAndSwap,
+}
+
+/// An action as another process can read it: a kernel holds the address of code.
+#[derive(Clone, Copy)]
+pub(crate) enum Coded {
+    Put,
+    Get,
+    Accumulate(Op, Scalar, bool),
+    CompareAndSwap,
+}
+
+impl From<Action> for Coded {
+    fn from(action: Action) -> Self {
+        match action {
+            Action::Put => Self::Put,
+            Action::Get => Self::Get,
+            Action::Accumulate { kernel, fetch } => Self::Accumulate(kernel.op(), kernel.scalar(), fetch),
+            Action::CompareAndSwap => Self::CompareAndSwap,
+        }
+    }
+}
+
+impl TryFrom<Coded> for Action {
+    type Error = ();
+
+    fn try_from(coded: Coded) -> Result<Self, ()> {
+        Ok(match coded {
+            Coded::Put => Self::Put,
+            Coded::Get => Self::Get,
+            Coded::Accumulate(op, scalar, fetch) => {
+                Self::Accumulate { kernel: Kernel::new(op, scalar).ok_or(())?, fetch }
+            }
+            Coded::CompareAndSwap => Self::CompareAndSwap,
+        })
+    }
+}
+
+impl Action {
+    /// How many bytes of the target go with so many packed ones.
+    pub fn target_len(self, packed: usize) -> usize {
+        if let Self::CompareAndSwap = self { packed / 2 } else { packed }
+    }
+
+    /// Acts on the target from `position` on. The caller keeps other accumulates away.
+    pub fn apply(self, target: &Buffer, position: usize, packed: &mut [u8]) {
+        let mut stage = [MaybeUninit::<u8>::uninit(); STAGE];
+        let (old, len) = (stage.as_mut_ptr().cast::<u8>(), self.target_len(packed.len()));
+        // SAFETY: each pointer is used for no more than the length of its slice or of the stage, which is filled
+        // before it is read; the buffer checks its own side.
+        unsafe {
+            match (self, target.part(position, len).contiguous()) {
+                (Self::Put, _) => target.write(position, packed.as_ptr(), len),
+                (Self::Get, _) => target.read(position, packed.as_mut_ptr(), len),
+                (Self::Accumulate { kernel, fetch: false }, Some(first)) => {
+                    kernel.apply(first, packed.as_ptr(), first, len)
+                }
+                (Self::Accumulate { kernel, fetch }, _) => {
+                    let step = STAGE - STAGE % kernel.unit();
+                    for (piece, position) in packed.chunks_mut(step).zip((position..).step_by(step)) {
+                        let (new, len) = (piece.as_mut_ptr(), piece.len());
+                        target.read(position, old, len);
+                        kernel.apply(old, new, new, len);
+                        target.write(position, new, len);
+                        if fetch {
+                            new.copy_from_nonoverlapping(old, len);
+                        }
+                    }
+                }
+                (Self::CompareAndSwap, _) => {
+                    let (new, expected) = packed.split_at_mut(len);
+                    assert!(len <= STAGE);
+                    target.read(position, old, len);
+                    if std::slice::from_raw_parts(old, len) == expected {
+                        target.write(position, new.as_ptr(), len);
+                    }
+                    new.as_mut_ptr().copy_from_nonoverlapping(old, len);
+                }
+            }
+        }
+    }
+}
+
+/// An action with the origin's buffers: where its packed bytes come from, and where they go afterwards.
+#[derive(Clone, Copy)]
+pub(super) struct Operation<'a> {
+    pub action: Action,
+    pub source: Option<&'a Buffer>,
+    pub result: Option<&'a Buffer>,
+    /// The packed bytes in all.
+    pub len: usize,
+    /// No piece may cut a multiple of this many, since those are handled atomically.
+    pub unit: usize,
+}
+
+impl Operation<'_> {
+    /// Does all of it to a target in this process's address space.
+    pub fn apply(self, target: &Buffer) {
+        let (mut stage, step) = ([MaybeUninit::<u8>::uninit(); STAGE], STAGE - STAGE % self.unit);
+        let Some(source) = self.source else {
+            return self.result.into_iter().for_each(|result| target.copy_to(result));
+        };
+        for position in (0..self.len).step_by(step) {
+            let (packed, len) = (stage.as_mut_ptr().cast::<u8>(), step.min(self.len - position));
+            // SAFETY: the stage has room for `len` bytes, and is filled before it is read.
+            unsafe {
+                source.read(position, packed, len);
+                self.action.apply(target, position, std::slice::from_raw_parts_mut(packed, len));
+                self.result.inspect(|result| result.write(position, packed, self.action.target_len(len)));
+            }
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! The target's side of one-sided access to private memory.
+//!
+//! Requests come on rings of their own. A thread that waits in the engine serves them; when there is none, the origin
+//! wakes a helper thread, which touches nothing but windows.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+use striate_layout::Layout;
+use striate_shm::{Channel, Inbox, spawn_deaf};
+
+use super::action::Action;
+use super::link::{Order, SHAPES};
+use crate::host::host;
+
+use crate::{Buffer, Error, ErrorKind, Result};
+
+/// How long the helper stays awake after its last request.
+const LINGER: Duration = Duration::from_micros(50);
+const NAP: Duration = Duration::from_secs(60);
+
+pub(super) struct Service {
+    inbox: Inbox<Order>,
+    origins: Vec<Origin>,
+    /// The addresses that each window exposes, by its context.
+    windows: FxHashMap<u64, Vec<Range<usize>>>,
+}
+
+/// The layouts that one origin has shipped.
+#[derive(Default)]
+struct Origin {
+    shapes: [Option<Layout>; SHAPES],
+    arriving: Vec<u8>,
+}
+
+static SERVICE: Mutex<Option<Service>> = Mutex::new(None);
+/// The number of windows in the service. While there is none, waits do not even try the lock.
+static EXPOSED: AtomicUsize = AtomicUsize::new(0);
+
+/// Holding this keeps every other accumulate out of this process's private windows.
+pub(super) fn lock() -> MutexGuard<'static, Option<Service>> {
+    SERVICE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Begins to serve a window, which exposes nothing yet. The first one starts the helper.
+pub(super) fn open(window: u64) -> Result {
+    let mut service = lock();
+    if service.is_none() {
+        spawn_deaf("striate-helper", help)?;
+    }
+    let inbox = || Inbox::new(&host().segment, host().job.rank, Channel::Service, host().rings);
+    let service =
+        service.get_or_insert_with(|| Service { inbox: inbox(), origins: Vec::new(), windows: FxHashMap::default() });
+    service.windows.insert(window, Vec::new());
+    EXPOSED.store(service.windows.len(), Ordering::Relaxed);
+    Ok(())
+}
+
+pub(super) fn close(window: u64) {
+    if let Some(service) = &mut *lock() {
+        service.windows.remove(&window);
+        EXPOSED.store(service.windows.len(), Ordering::Relaxed);
+    }
+}
+
+/// Changes or reads what an open window exposes. The ranges are kept in order.
+pub(super) fn with_ranges<T>(window: u64, work: impl FnOnce(&mut Vec<Range<usize>>) -> T) -> T {
+    work(lock().as_mut().and_then(|service| service.windows.get_mut(&window)).expect("the window is open"))
+}
+
+/// Whether every byte of an access lies in exposed memory. In a dynamic window it may span several ranges.
+pub(super) fn exposes(ranges: &[Range<usize>], address: usize, layout: Option<&Layout>, part: Range<usize>) -> bool {
+    let holds = |at: isize, len: usize| {
+        let mut start = address.wrapping_add_signed(at);
+        let Some(end) = start.checked_add(len) else { return false };
+        for range in &ranges[ranges.partition_point(|range| range.end <= start)..] {
+            if start >= end || range.start > start {
+                break;
+            }
+            start = range.end;
+        }
+        start >= end
+    };
+    match layout {
+        None => holds(part.start as isize, part.len()),
+        Some(layout) if part.end > layout.size() => false,
+        Some(layout) if holds(layout.bounds().start, layout.bounds().len()) => true,
+        Some(layout) => {
+            let mut all = true;
+            layout.for_each_run(part, |at, len| all &= holds(at, len));
+            all
+        }
+    }
+}
+
+impl Service {
+    /// Serves one request from each busy origin, and says whether there was any.
+    fn poll(&mut self) -> Result<bool> {
+        self.inbox.attend()?;
+        let mut served = false;
+        for at in 0..self.inbox.watched().len() {
+            let index = self.inbox.watched()[at];
+            let Some((order, bulk)) = self.inbox.ring(index).peek() else { continue };
+            if index >= self.origins.len() {
+                self.origins.resize_with(index + 1, Origin::default);
+            }
+            // SAFETY: the bulk is this side's until the ring advances.
+            let accepted = self.obey(index, order, unsafe { &mut *bulk })?;
+            let ring = self.inbox.ring(index);
+            if !accepted {
+                ring.add_to_tally(1);
+            }
+            ring.advance(bulk.len());
+            host().segment.mailbox(ring.writer()).bell.ring();
+            served = true;
+        }
+        Ok(served)
+    }
+
+    /// Carries out an order, unless it leaves its window.
+    fn obey(&mut self, index: usize, order: Order, bulk: &mut [u8]) -> Result<bool> {
+        let origin = &mut self.origins[index];
+        match order {
+            Order::Shape { slot, last } => {
+                origin.arriving.extend_from_slice(bulk);
+                if last {
+                    origin.shapes[usize::from(slot)] = Some(Layout::decode(&std::mem::take(&mut origin.arriving))?);
+                }
+            }
+            Order::Access { action, shape, window, address, position } => {
+                let action =
+                    Action::try_from(action).map_err(|()| Error::new(ErrorKind::Argument, "an unknown operation"))?;
+                let layout = shape.and_then(|slot| origin.shapes[usize::from(slot)].as_ref());
+                let len = action.target_len(bulk.len());
+                if !self
+                    .windows
+                    .get(&window)
+                    .is_some_and(|ranges| exposes(ranges, address, layout, position..position + len))
+                {
+                    return Ok(false);
+                }
+                let origin = std::ptr::with_exposed_provenance(address);
+                // SAFETY: the part that is touched lies in memory that the program has given to the window.
+                let target = unsafe {
+                    layout.map_or_else(
+                        || Buffer::bytes(origin, position + len),
+                        |layout| Buffer::laid_out(origin, layout.clone()),
+                    )
+                };
+                action.apply(&target, position, bulk);
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn poll(service: &mut Option<Service>) -> bool {
+    // No call is there to return the error from, and the origin would wait for ever.
+    let give_up = |cause| crate::abort(1, &format!("rank {} cannot serve its windows: {cause}", host().job.rank));
+    service.as_mut().is_some_and(|service| service.poll().unwrap_or_else(give_up))
+}
+
+/// Serves requests, unless another thread is at it, and says whether there were any.
+#[inline(always)]
+pub(crate) fn serve() -> bool {
+    EXPOSED.load(Ordering::Relaxed) > 0 && SERVICE.try_lock().is_ok_and(|mut service| poll(&mut service))
+}
+
+fn help() {
+    let bell = &host().mailbox().helper;
+    loop {
+        let mut last_request = Instant::now();
+        // A thread that waits in the engine serves with no switch of context, so the helper leaves the work to it.
+        while last_request.elapsed() < LINGER && !host().mailbox().attentive.load(Ordering::Relaxed) {
+            if poll(&mut lock()) {
+                last_request = Instant::now();
+            }
+        }
+        let armed = bell.arm();
+        if !poll(&mut lock()) {
+            // An origin that waits rings again and again, so a missed ring costs little.
+            bell.sleep(armed, NAP);
+        }
+    }
+}
+
+/// Tells origins, for as long as it lives, that a waiting thread serves them.
+#[derive(Default)]
+pub(crate) struct Attention {
+    shown: bool,
+}
+
+impl Attention {
+    #[inline(always)]
+    pub fn serve(&mut self) -> bool {
+        EXPOSED.load(Ordering::Relaxed) > 0 && self.serve_exposed()
+    }
+
+    #[inline(never)]
+    fn serve_exposed(&mut self) -> bool {
+        if !std::mem::replace(&mut self.shown, true) {
+            host().mailbox().attentive.store(true, Ordering::Relaxed);
+        }
+        serve()
+    }
+}
+
+impl Drop for Attention {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.shown {
+            host().mailbox().attentive.store(false, Ordering::Relaxed);
+        }
+    }
+}

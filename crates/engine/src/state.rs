@@ -1,0 +1,141 @@
+//! Everything in the engine that changes, and the one lock around it.
+
+use std::ops::{Deref, DerefMut};
+
+use striate_shm::{Channel, Guard, Guarded, Inbox, Remote, Segment};
+
+use crate::coll::run::Job;
+use crate::host::Host;
+use crate::p2p::{Arrival, Inbound, Outbound, Packet, Posted, Unexpected};
+use crate::request::Table;
+use crate::rma::link::Link;
+use crate::slab::Slab;
+use crate::{Error, PeerId};
+
+/// A rank of some job, and this process's connections to it, which are made on first use.
+pub(crate) struct Peer {
+    pub job: &'static Segment,
+    pub rank: u32,
+    pub outbound: Option<Box<Outbound>>,
+    pub link: Option<Box<Link>>,
+    /// Its memory, or that it is out of reach, once that has been tried.
+    pub remote: Option<Option<Remote>>,
+}
+
+pub(crate) struct State {
+    pub host: &'static Host,
+    pub peers: Vec<Peer>,
+    pub requests: Table,
+    pub inbox: Inbox<Packet>,
+    /// For each ring of the inbox, the eager message that is arriving on it.
+    pub inbound: Vec<Inbound>,
+    pub posted: Posted,
+    pub unexpected: Unexpected,
+    pub arrivals: Slab<Arrival>,
+    /// The peers for which something waits for room in the ring.
+    pub backlog: Vec<PeerId>,
+    /// The requests whose schedules can go on.
+    pub runnable: Vec<u32>,
+    /// Schedules that must go on outside the lock, since they call the user.
+    pub errands: Vec<Box<Job>>,
+    /// Kept from one collective to the next.
+    pub scratch: Vec<u8>,
+    /// Why progress has stopped for good. Every wait ends with it.
+    pub fault: Option<Error>,
+}
+
+static STATE: Guarded<Option<State>> = Guarded::new(None);
+
+/// The locked state.
+pub(crate) struct Locked(Guard<'static, Option<State>>);
+
+#[inline(always)]
+pub(crate) fn lock() -> Locked {
+    Locked(STATE.lock())
+}
+
+/// Whether more than one thread has called the engine.
+#[inline(always)]
+pub(crate) fn is_threaded() -> bool {
+    STATE.is_shared()
+}
+
+pub(crate) fn install(state: State) {
+    *STATE.lock() = Some(state);
+}
+
+impl Deref for Locked {
+    type Target = State;
+
+    #[inline(always)]
+    fn deref(&self) -> &State {
+        self.0.as_ref().expect("the engine is initialised before it is used")
+    }
+}
+
+impl DerefMut for Locked {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut State {
+        self.0.as_mut().expect("the engine is initialised before it is used")
+    }
+}
+
+impl State {
+    pub fn new(host: &'static Host) -> Self {
+        let peer = |rank| Peer { job: &host.segment, rank, outbound: None, link: None, remote: None };
+        Self {
+            host,
+            peers: (0..host.job.size).map(peer).collect(),
+            requests: Table::default(),
+            inbox: Inbox::new(&host.segment, host.job.rank, Channel::Messages, host.rings),
+            inbound: Vec::new(),
+            posted: Posted::default(),
+            unexpected: Unexpected::default(),
+            arrivals: Slab::default(),
+            backlog: Vec::new(),
+            runnable: Vec::new(),
+            errands: Vec::new(),
+            scratch: Vec::new(),
+            fault: None,
+        }
+    }
+
+    /// A peer's private memory, where the kernel and the settings allow that.
+    pub fn remote(&mut self, peer: PeerId) -> Option<Remote> {
+        let Peer { job, rank, remote, .. } = &mut self.peers[peer.0 as usize];
+        *remote.get_or_insert_with(|| self.host.settings.single_copy.then(|| Remote::probe(job.mailbox(*rank)))?)
+    }
+
+    /// Does a little of all that can be done, and says whether there was anything.
+    #[inline(always)]
+    pub fn poll(&mut self) -> bool {
+        let moved = self.poll_rings();
+        if self.runnable.is_empty() {
+            return moved;
+        }
+        self.run_jobs();
+        true
+    }
+
+    /// Takes one cell from each busy ring, and adds one to each backlogged ring.
+    #[inline(always)]
+    pub fn poll_rings(&mut self) -> bool {
+        if self.fault.is_some() {
+            return false;
+        }
+        let moved =
+            self.receive_cells().and_then(|moved| Ok(moved | (!self.backlog.is_empty() && self.send_backlog()?)));
+        moved.unwrap_or_else(|fault| {
+            self.fault = Some(fault);
+            false
+        })
+    }
+
+    /// Lets this process's other threads see what has changed.
+    #[inline(always)]
+    pub fn wake_threads(&self) {
+        if is_threaded() {
+            self.host.mailbox().bell.ring();
+        }
+    }
+}
