@@ -17,8 +17,6 @@ const BURSTS: usize = 3;
 const BUDGET: f64 = 0.02;
 /// Nanoseconds that even the shortest run takes besides.
 const GRACE: f64 = 1e6;
-/// The calls between starting the agreement and needing its result.
-const LAG: u64 = 8;
 /// A candidate must take less than this part of the default's time to replace it.
 const MARGIN: f64 = 0.97;
 
@@ -29,10 +27,9 @@ pub enum Turn {
     Run(Algorithm),
     /// Run this algorithm, and pass its time to [`Tuning::record`].
     Time(Algorithm),
-    /// Start summing [`Tuning::scores`] over all ranks, without waiting; then run this algorithm.
+    /// Run this algorithm. The trials are over: at some later point that is the same on all ranks, sum
+    /// [`Tuning::scores`] over them and pass the sums to [`Tuning::conclude`].
     Share(Algorithm),
-    /// Wait for the sums, pass them to [`Tuning::conclude`], and run its choice.
-    Conclude,
 }
 
 /// The search for one key's best algorithm. Every call with the key takes one [`Tuning::turn`], on every rank.
@@ -101,7 +98,6 @@ impl Tuning {
             None if trial.is_multiple_of(self.burst) => Turn::Run(self.candidates[self.slot(trial).0]),
             None => Turn::Time(self.candidates[self.slot(trial).0]),
             Some(0) => Turn::Share(self.current()),
-            Some(LAG) => Turn::Conclude,
             Some(_) => Turn::Run(self.current()),
         }
     }

@@ -12,7 +12,8 @@ const RANKED: [(Algorithm, f64); 4] = [(Doubling, 900.0), (Flat, 1000.0), (Linea
 fn search(ranked: &[(Algorithm, f64)], ranks: u32, mut time: impl FnMut(Algorithm) -> u64) -> Vec<Algorithm> {
     let mut tunings = vec![Tuning::new(ranked); ranks as usize];
     let (mut sums, mut history) = (vec![0; ranked.len()], Vec::new());
-    while tunings[0].winner().is_none() {
+    let mut shared = false;
+    while !shared {
         let call = |tuning: &mut Tuning| match tuning.turn() {
             Turn::Run(algorithm) => algorithm,
             Turn::Time(algorithm) => {
@@ -20,16 +21,18 @@ fn search(ranked: &[(Algorithm, f64)], ranks: u32, mut time: impl FnMut(Algorith
                 algorithm
             }
             Turn::Share(algorithm) => {
+                shared = true;
                 sums.iter_mut().zip(tuning.scores()).for_each(|(sum, score)| *sum += score);
                 algorithm
             }
-            Turn::Conclude => tuning.conclude(&sums, ranks).algorithm,
         };
         let ran: Vec<_> = tunings.iter_mut().map(call).collect();
         assert!(ran.iter().all(|&algorithm| algorithm == ran[0]), "ranks disagree: {ran:?}");
         history.push(ran[0]);
     }
-    assert!(tunings.iter_mut().all(|tuning| tuning.turn() == Turn::Run(history[history.len() - 1])));
+    let winners: Vec<_> = tunings.iter_mut().map(|tuning| tuning.conclude(&sums, ranks).algorithm).collect();
+    assert!(tunings.iter_mut().all(|tuning| tuning.turn() == Turn::Run(winners[0])));
+    history.push(winners[0]);
     history
 }
 
