@@ -8,6 +8,7 @@
 mod buffer;
 pub mod coll;
 mod comm;
+pub mod construct;
 mod error;
 mod group;
 mod host;
@@ -17,6 +18,7 @@ pub mod rma;
 mod settings;
 mod slab;
 mod state;
+pub mod topology;
 mod wait;
 
 pub use buffer::{Buffer, Memory};

@@ -34,6 +34,13 @@ impl Hints {
         info.reply(Info(Mutex::new(self)).register()?)
     }
 
+    /// The hint that names the kinds of memory that calls accept.
+    pub fn of_memory_kinds() -> Self {
+        let mut hints = Self::default();
+        hints.set("mpi_memory_alloc_kinds", "mpi,system");
+        hints
+    }
+
     fn remove(&mut self, key: &[u8]) -> Option<()> {
         let removed = self.places.remove(key)?;
         self.entries.remove(removed);

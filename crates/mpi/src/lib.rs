@@ -55,21 +55,25 @@
 //!
 //! A kind of object implements [`Object`](table::Object) over a static [`Table`](table::Table). One that has a name,
 //! attributes or an error handler embeds `Name`, `Attributes` and `HandlerSlot`, whose methods are those calls'
-//! bodies; `errors::raise` lists where handlers are found.
+//! bodies; `errors::handler_slot` lists where handlers are found.
 #![allow(clippy::too_many_arguments, reason = "bodies have the standard's parameters")]
 
 mod abi;
 mod attribute;
 mod boundary;
+mod comm;
 mod convert;
 mod datatype;
 mod environment;
 mod errors;
+mod group;
 mod info;
 mod name;
 mod process;
+mod session;
 mod status;
 mod table;
+mod topology;
 
 /// What nearly every body needs.
 mod prelude {

@@ -4,11 +4,12 @@ pub mod construct;
 pub mod contents;
 pub mod external32;
 pub mod fortran;
-// pub mod pack;
+pub mod pack;
 pub mod predefined;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use striate_engine::Buffer;
 use striate_layout::Datatype;
 
 use self::predefined::Predefined;
@@ -99,6 +100,15 @@ impl Shape<'_> {
         }
         Ok(buf.value.bytes())
     }
+}
+
+/// Checks the three arguments that describe a message's data, and gives that data in the engine's terms.
+#[inline(always)]
+pub fn buffer(buf: Arg<Address>, count: Arg<i64>, datatype: Arg<DatatypeHandle>) -> Result<Buffer> {
+    let shape = Shape::new(count, datatype)?;
+    let origin = shape.origin(buf)?;
+    // SAFETY: MPI's contract leaves the user's buffer to the operation until it completes.
+    Ok(unsafe { Buffer::typed(origin, shape.count, shape.datatype) }?)
 }
 
 #[cold]
@@ -218,8 +228,11 @@ pub fn mpi_type_set_name(datatype: &Type, type_name: Text) -> Result {
     datatype.name.set(type_name)
 }
 
-pub fn mpi_type_get_name(datatype: &Type, type_name: OutText, resultlen: Out<i32>) -> Result {
-    datatype.name.reply(type_name, resultlen)
+pub fn mpi_type_get_name(datatype: Arg<DatatypeHandle>, type_name: OutText, resultlen: Out<i32>) -> Result {
+    match datatype.value {
+        MPI_DATATYPE_NULL => Name::new(DatatypeHandle::NULL_NAME).reply(type_name, resultlen),
+        _ => Type::get(datatype)?.name.reply(type_name, resultlen),
+    }
 }
 
 pub fn mpi_type_set_attr(datatype: Arg<DatatypeHandle>, keyval: Arg<i32>, value: Address) -> Result {

@@ -87,7 +87,8 @@ pub fn mpi_unpack(
     let shape = Shape::new(outcount, datatype)?;
     let origin = shape.origin(outbuf)?;
     // SAFETY: as in `mpi_pack`.
-    Stream { start, size, position }.advance(shape.bytes(), |packed| unsafe { transfer::<false>(shape, origin, packed) })
+    Stream { start, size, position }
+        .advance(shape.bytes(), |packed| unsafe { transfer::<false>(shape, origin, packed) })
 }
 
 fn reply_size(count: Arg<i64>, each: usize, size: OutCount) -> Result {

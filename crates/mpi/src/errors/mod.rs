@@ -5,9 +5,14 @@ pub mod handler;
 
 use std::fmt;
 
-use handler::{Handler, HandlerSlot};
+use striate_engine::ErrorKind;
+
+use self::handler::{Handler, HandlerSlot};
 
 use crate::abi::*;
+use crate::comm::Comm;
+use crate::session::Session;
+use crate::table::Object;
 
 /// The outcome of a body. It is one pointer wide.
 pub type Result<T = ()> = std::result::Result<T, Error>;
@@ -31,6 +36,14 @@ pub enum Target {
     Process,
     /// No handler at all: the code is only returned.
     Caller,
+}
+
+impl Target {
+    /// The communicator or window whose handle is the label of an engine's communicator or request.
+    pub fn labelled(label: u32) -> Self {
+        let window = WinHandle::from_int(label as i32);
+        if window.id().is_some() { Self::Win(window) } else { Self::Comm(CommHandle::from_int(label as i32)) }
+    }
 }
 
 impl From<CommHandle> for Target {
@@ -100,6 +113,23 @@ impl Error {
     }
 }
 
+impl From<striate_engine::Error> for Error {
+    #[cold]
+    #[inline(never)]
+    fn from(error: striate_engine::Error) -> Self {
+        let class = match error.kind() {
+            ErrorKind::Resource => MPI_ERR_NO_MEM,
+            ErrorKind::Argument => MPI_ERR_ARG,
+            ErrorKind::Request => MPI_ERR_REQUEST,
+            ErrorKind::Truncated => MPI_ERR_TRUNCATE,
+            ErrorKind::Range => MPI_ERR_RMA_RANGE,
+            ErrorKind::Epoch => MPI_ERR_RMA_SYNC,
+            _ => MPI_ERR_OTHER,
+        };
+        Self::new(class, error)
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)
@@ -131,6 +161,9 @@ fn find_handler(target: Target) -> (Target, Handler) {
 
 fn handler_slot<'a>(target: Target) -> Option<&'a HandlerSlot> {
     match target {
-        Target::Comm(_) | Target::Win(_) | Target::Session(_) | Target::Process | Target::Caller => None,
+        Target::Comm(handle) => Some(&Comm::table().get(handle)?.handler),
+        Target::Session(handle) => Some(&Session::table().get(handle)?.handler),
+        Target::Win(_) => None,
+        Target::Process | Target::Caller => None,
     }
 }

@@ -1,0 +1,91 @@
+//! The messages with which ranks agree on a new communicator, kept apart from all others.
+
+use crate::host::host;
+use crate::{Buffer, Comm, Group, Mode, Pattern, PeerId, Result, Source, me};
+
+/// Who takes part in an agreement. It makes the top bits of the channel's context, which no communicator's has.
+#[derive(Clone, Copy)]
+pub enum Scope {
+    /// Every member of the parent, in the order of its collectives.
+    Members = 1,
+    /// Some members of the parent, told apart by a tag.
+    Subgroup = 2,
+    /// The leaders of two groups, told apart by a tag.
+    Leaders = 3,
+}
+
+/// Carries lists of words between any peers of the job, in order.
+pub struct Channel {
+    /// Its ranks are peers, so that overlapping groups never mistake each other's messages.
+    comm: Comm,
+    tag: u32,
+}
+
+impl Channel {
+    /// A channel that belongs to the communicator with `context`.
+    pub fn new(scope: Scope, context: u64, tag: u32) -> Self {
+        Self { comm: Comm::new((scope as u64) << 62 | context, Group::range(PeerId(0), host().job.size), None), tag }
+    }
+
+    /// Sends to one peer and receives from one, either or both.
+    pub fn exchange(&self, to: Option<PeerId>, words: &[u64], from: Option<PeerId>) -> Result<Vec<u64>> {
+        // SAFETY: the send is waited for below, whatever becomes of the receive.
+        let out = unsafe { Buffer::bytes(words.as_ptr().cast(), size_of_val(words)) };
+        let send = self.comm.isend(out, to.map(|peer| peer.0), self.tag, Mode::Standard)?;
+        let received = from.map_or(Ok(Vec::new()), |peer| self.receive(peer));
+        send.wait()?.into_result().and(received)
+    }
+
+    fn receive(&self, from: PeerId) -> Result<Vec<u64>> {
+        let pattern = Pattern { source: Source::Rank(from.0), tag: Some(self.tag) };
+        let (message, status) = self.comm.claim(pattern, true)?.expect("a blocking probe finds a message");
+        let mut words = vec![0; status.bytes / size_of::<u64>()];
+        // SAFETY: the words are unused until the receive has been waited for.
+        let into = unsafe { Buffer::bytes(words.as_mut_ptr().cast(), size_of_val(&words[..])) };
+        message.receive(into)?.wait()?.into_result().map(|_| words)
+    }
+
+    /// Gives every member of `group` the words of its rank `root`.
+    pub fn broadcast(&self, group: &Group, root: u32, mut words: Vec<u64>) -> Result<Vec<u64>> {
+        let (parent, children) = binomial_tree(group, root);
+        if let Some(parent) = parent {
+            words = self.receive(parent)?;
+        }
+        children.into_iter().rev().try_for_each(|child| self.exchange(Some(child), &words, None).map(drop))?;
+        Ok(words)
+    }
+
+    /// Gives rank 0 of `group` the words of all members, in order of rank.
+    pub fn gather(&self, group: &Group, mut words: Vec<u64>) -> Result<Vec<u64>> {
+        let (parent, children) = binomial_tree(group, 0);
+        for child in children {
+            words.extend(self.receive(child)?);
+        }
+        self.exchange(parent, &words, None).map(|_| words)
+    }
+
+    /// Takes each record to the rank of `group` that its first word names, in a logarithmic number of hops.
+    pub fn route<const N: usize>(&self, group: &Group, mut records: Vec<[u64; N]>) -> Result<Vec<[u64; N]>> {
+        let (rank, size) = (u64::from(own_rank(group)), u64::from(group.size()));
+        let ahead = |by: u64| Some(group.peer(((rank + by) % size) as u32));
+        for hop in (0..).map(|bit| 1 << bit).take_while(|&hop| hop < size) {
+            let leaving: Vec<_> =
+                records.extract_if(.., |record| ((record[0] + size - rank) % size) & hop != 0).collect();
+            records.extend(self.exchange(ahead(hop), leaving.as_flattened(), ahead(size - hop))?.as_chunks().0);
+        }
+        Ok(records)
+    }
+}
+
+fn own_rank(group: &Group) -> u32 {
+    group.rank_of(me()).expect("only members take part in an agreement")
+}
+
+/// This process's parent and its children, nearest first.
+fn binomial_tree(group: &Group, root: u32) -> (Option<PeerId>, Vec<PeerId>) {
+    let size = group.size();
+    let place = (own_rank(group) + size - root) % size;
+    let peer = |place: u32| group.peer((place + root) % size);
+    let children = (0..place.trailing_zeros()).map(|bit| place + (1 << bit)).take_while(|&child| child < size);
+    ((place > 0).then(|| peer(place & (place - 1))), children.map(peer).collect())
+}

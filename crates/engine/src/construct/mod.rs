@@ -1,0 +1,196 @@
+//! Makes communicators from others. Each function is collective over those that its description names.
+//!
+//! Communicators that one call makes for disjoint groups share a context, since no message passes between them.
+
+mod channel;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use self::channel::{Channel, Scope};
+use crate::topology::{Adjacency, Edge};
+use crate::{Comm, Error, ErrorKind, Group, PeerId, Result, fresh_context, me};
+
+/// What the members of two groups, or of one, have agreed on.
+struct Agreement {
+    context: u64,
+    /// What the leader of this process's group said.
+    local: Vec<u64>,
+    /// What the other leader said.
+    remote: Vec<u64>,
+}
+
+impl Agreement {
+    /// The leader, who is rank `leader` of `group`, picks a context, swaps `words` with any `partner`, and tells all.
+    fn reach(
+        channel: &Channel,
+        group: &Group,
+        leader: u32,
+        words: Vec<u64>,
+        partner: Option<(&Channel, PeerId)>,
+    ) -> Result<Self> {
+        let mut message = Vec::new();
+        if group.peer(leader) == me() {
+            message = [vec![fresh_context(), words.len() as u64], words].concat();
+            if let Some((bridge, partner)) = partner {
+                let theirs = bridge.exchange(Some(partner), &message, Some(partner))?;
+                message[0] = message[0].min(theirs[0]);
+                message.extend(&theirs[2..]);
+            }
+        }
+        let mut message = channel.broadcast(group, leader, message)?;
+        let remote = message.split_off(2 + message[1] as usize);
+        Ok(Self { context: message[0], local: message.split_off(2), remote })
+    }
+
+    /// An agreement of all of `comm`, in which each group's rank 0 leads.
+    fn among(comm: &Comm, words: impl FnOnce(&Channel) -> Result<Vec<u64>>) -> Result<Self> {
+        let channel = members_channel(comm);
+        let partner = comm.remote_group().map(|remote| (&channel, remote.peer(0)));
+        Self::reach(&channel, comm.group(), 0, words(&channel)?, partner)
+    }
+}
+
+fn members_channel(comm: &Comm) -> Channel {
+    Channel::new(Scope::Members, comm.context(), 0)
+}
+
+fn encode(group: &Group) -> Vec<u64> {
+    group.peers().map(|peer| peer.0.into()).collect()
+}
+
+fn decode(words: &[u64]) -> Group {
+    words.iter().map(|&word| PeerId(word as u32)).collect()
+}
+
+/// The same in every process, since all of a job run one build of the library.
+fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// The communicator of these groups, unless this process is outside the first or the second is empty.
+fn if_member(context: u64, group: Group, remote: Option<Group>) -> Option<Comm> {
+    let belongs = group.contains(me()) && remote.as_ref().is_none_or(|remote| remote.size() > 0);
+    belongs.then(|| Comm::new(context, group, remote))
+}
+
+/// A communicator with the groups of `comm`, made by all its members.
+pub fn duplicate(comm: &Comm) -> Result<Comm> {
+    let context = Agreement::among(comm, |_| Ok(Vec::new()))?.context;
+    Ok(Comm::new(context, comm.group().clone(), comm.remote_group().cloned()))
+}
+
+/// Like [`duplicate`], but waits for no one. All members pass the same `serial`, and never one twice for `comm`.
+///
+/// The context is a 60-bit digest of the parent's and the serial number, in a range that [`fresh_context`] leaves
+/// alone. Of 20,000 such communicators in one process, two share a context with a chance of 2 in 10¹⁰.
+pub fn duplicate_at_once(comm: &Comm, serial: u64) -> Comm {
+    let context = 1 << 61 | (digest((comm.context(), serial)) >> 4) << 1;
+    Comm::new(context, comm.group().clone(), comm.remote_group().cloned())
+}
+
+/// The communicator of the members of `comm` that give the same `color`, ordered by `key` and then by rank.
+///
+/// All members call it. There is none for no color, or for one that the other group of an intercommunicator lacks.
+pub fn split(comm: &Comm, color: Option<u32>, key: i32) -> Result<Option<Comm>> {
+    let word = u64::from(color.unwrap_or(u32::MAX)) << 32 | u64::from(key as u32);
+    let Agreement { context, local, remote } =
+        Agreement::among(comm, |channel| channel.gather(comm.group(), vec![word]))?;
+    let Some(color) = color else { return Ok(None) };
+    let select = |group: &Group, words: &[u64]| {
+        let mut ranks: Vec<u32> =
+            (0..group.size()).filter(|&rank| words[rank as usize] >> 32 == color.into()).collect();
+        ranks.sort_by_key(|&rank| words[rank as usize] as i32);
+        group.include(ranks)
+    };
+    Ok(if_member(context, select(comm.group(), &local), comm.remote_group().map(|group| select(group, &remote))))
+}
+
+/// Like [`split`], with a color for each host among those that `take_part`.
+pub fn split_by_host(comm: &Comm, take_part: bool, key: i32) -> Result<Option<Comm>> {
+    // A job has one host.
+    split(comm, take_part.then_some(0), key)
+}
+
+/// The communicator of `group`, a part of the local group of `comm`, for those in it. All members of `comm` call it.
+///
+/// Members of an intracommunicator may give different groups, if these are disjoint.
+pub fn create(comm: &Comm, group: &Group) -> Result<Option<Comm>> {
+    let inter = comm.remote_group().is_some();
+    let agreed = Agreement::among(comm, |_| Ok(if inter { encode(group) } else { Vec::new() }))?;
+    Ok(if_member(agreed.context, group.clone(), inter.then(|| decode(&agreed.remote))))
+}
+
+fn create_over(channel: &Channel, group: &Group) -> Result<Option<Comm>> {
+    let agreed = group.contains(me()).then(|| Agreement::reach(channel, group, 0, Vec::new(), None)).transpose()?;
+    Ok(agreed.map(|agreed| Comm::new(agreed.context, group.clone(), None)))
+}
+
+/// Like [`create`], but only the members of `group` call it. Concurrent calls differ in `tag`.
+pub fn create_for_group(comm: &Comm, group: &Group, tag: u32) -> Result<Option<Comm>> {
+    create_over(&Channel::new(Scope::Subgroup, comm.context(), tag), group)
+}
+
+/// A channel that belongs to no communicator: no communicator's context is odd.
+fn named_channel(scope: Scope, name: &[u8]) -> Channel {
+    Channel::new(scope, digest(name) >> 2 | 1, 0)
+}
+
+/// Like [`create_for_group`], with no parent. Concurrent calls differ in `name`.
+pub fn create_named(group: &Group, name: &[u8]) -> Result<Option<Comm>> {
+    create_over(&named_channel(Scope::Subgroup, name), group)
+}
+
+fn connect_over(channel: &Channel, group: &Group, leader: u32, partner: Option<(&Channel, PeerId)>) -> Result<Comm> {
+    let agreed = Agreement::reach(channel, group, leader, encode(group), partner)?;
+    let remote = decode(&agreed.remote);
+    if remote.peers().any(|peer| group.contains(peer)) {
+        return Err(Error::new(ErrorKind::Argument, "the local and the remote group overlap"));
+    }
+    Ok(Comm::new(agreed.context, group.clone(), Some(remote)))
+}
+
+/// The intercommunicator between `local` and another group, made by the members of both.
+///
+/// Rank `leader` of `local` gives a communicator and the other leader's rank in it; other ranks give `None`.
+pub fn connect(local: &Comm, leader: u32, bridge: Option<(&Comm, u32)>, tag: u32) -> Result<Comm> {
+    let bridge =
+        bridge.map(|(comm, rank)| (Channel::new(Scope::Leaders, comm.context(), tag), comm.partners().peer(rank)));
+    connect_over(
+        &members_channel(local),
+        local.group(),
+        leader,
+        bridge.as_ref().map(|(channel, peer)| (channel, *peer)),
+    )
+}
+
+/// Like [`connect`], with no parent. Only the leader needs to know the `partner` that leads the other group.
+pub fn connect_named(group: &Group, leader: u32, partner: Option<PeerId>, name: &[u8]) -> Result<Comm> {
+    let bridge = named_channel(Scope::Leaders, name);
+    connect_over(&named_channel(Scope::Subgroup, name), group, leader, partner.map(|peer| (&bridge, peer)))
+}
+
+/// The intracommunicator of both groups of `comm`, made by all. A group that alone says `high` comes last.
+///
+/// # Panics
+/// If `comm` is not an intercommunicator.
+pub fn merge(comm: &Comm, high: bool) -> Result<Comm> {
+    let (local, remote) = (comm.group(), comm.remote_group().expect("only an intercommunicator is merged"));
+    let agreed = Agreement::among(comm, |_| Ok(vec![high.into(), me().0.into()]))?;
+    let all = if agreed.local < agreed.remote { local.union(remote) } else { remote.union(local) };
+    Ok(Comm::new(agreed.context, all, None))
+}
+
+/// Tells both ends of each edge of a graph about it. All members call it, each with any edges and their sources.
+pub fn distribute_edges(comm: &Comm, edges: impl Iterator<Item = (u32, Edge)>) -> Result<Adjacency> {
+    let records =
+        edges.flat_map(|(source, Edge { rank, weight })| [[source, rank, weight, 0], [rank, source, weight, 1]]);
+    let records = records.map(|record| record.map(u64::from)).collect();
+    let mut own = Adjacency::default();
+    for [_, other, weight, ends_here] in members_channel(comm).route(comm.group(), records)? {
+        let list = if ends_here == 1 { &mut own.sources } else { &mut own.destinations };
+        list.push(Edge { rank: other as u32, weight: weight as u32 });
+    }
+    Ok(own)
+}
