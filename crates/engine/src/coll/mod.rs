@@ -1,33 +1,128 @@
-//! Collectives.
+//! Collectives. One description of a call, a [`Collective`], serves its blocking, nonblocking and persistent forms.
+//!
+//! The members of a communicator make their collective calls in one order, and never from two threads at once.
 
+mod cache;
+mod choose;
+pub mod measure;
+mod plan;
 pub(crate) mod run;
+mod settings;
+mod slices;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use striate_schedule::{Call, Group, Kind, build, ranked};
+use striate_schedule::Group;
+pub use striate_schedule::{Algorithm, Blocks, Call, Flags, Kind, Neighbours, Root, Synchrony};
+use striate_shm::Guarded;
 
-use self::run::Operands;
+use self::plan::Planner;
+use self::run::{Job, Operands};
 pub use self::run::{Reduction, UserReduction};
-use crate::{Comm, Result};
+pub use self::settings::{FILE_VARIABLE, load, machine};
+use crate::{Buffer, Comm, RequestId, Result};
+
+/// Tags below this go round among calls that end; those from it on belong to persistent ones.
+const PERSISTENT_TAGS: u32 = 1 << 30;
+
+/// One rank's part in a collective.
+#[derive(Clone, Copy)]
+pub struct Collective<'a> {
+    /// The operation and its sizes.
+    pub call: Call<'a>,
+    /// One buffer for [`Blocks::Same`], and one for each block of [`Blocks::Each`]; none if nothing is sent.
+    pub send: &'a [Buffer],
+    /// Likewise. Buffers too short for the call's sizes cause a panic.
+    pub recv: &'a [Buffer],
+    /// How a reduction combines data.
+    pub reduction: Option<&'a Reduction>,
+    /// An algorithm that all ranks ask for, in place of the communicator's choice.
+    pub algorithm: Option<Algorithm>,
+}
+
+impl<'a> Collective<'a> {
+    /// A call that only moves data.
+    #[inline(always)]
+    pub fn new(call: Call<'a>, send: &'a [Buffer], recv: &'a [Buffer]) -> Self {
+        Self { call, send, recv, reduction: None, algorithm: None }
+    }
+
+    /// The call with a reduction over elements of `unit` bytes.
+    #[inline(always)]
+    #[must_use]
+    pub fn reducing(mut self, reduction: &'a Reduction, unit: usize) -> Self {
+        self.call.any_order = matches!(reduction, Reduction::Kernel(kernel) if kernel.exact() && kernel.commutative());
+        (self.call.unit, self.reduction) = (unit.max(1), Some(reduction));
+        self
+    }
+
+    #[inline(always)]
+    fn operands(&self) -> Operands<'a> {
+        Operands { send: self.send, recv: self.recv, reduction: self.reduction }
+    }
+}
 
 /// What a communicator keeps from one collective to the next.
-#[derive(Default)]
 pub(crate) struct PerComm {
     calls: AtomicU32,
+    persistent_calls: AtomicU32,
+    planner: Guarded<Option<Box<Planner>>>,
+}
+
+impl Default for PerComm {
+    fn default() -> Self {
+        Self { calls: AtomicU32::new(0), persistent_calls: AtomicU32::new(0), planner: Guarded::new(None) }
+    }
+}
+
+/// Counts a call. The caller orders a communicator's collectives, so no read-modify-write is needed.
+#[inline(always)]
+fn count(calls: &AtomicU32) -> u32 {
+    let before = calls.load(Ordering::Relaxed);
+    calls.store((before + 1) % PERSISTENT_TAGS, Ordering::Relaxed);
+    before
 }
 
 impl Comm {
-    /// The tag of the next collective. Members call collectives in one order, and never from two threads at once.
-    fn next_tag(&self) -> u32 {
-        let tag = self.coll.calls.load(Ordering::Relaxed);
-        self.coll.calls.store((tag + 1) % (1 << 31), Ordering::Relaxed);
-        tag
+    /// Takes part in a collective, and waits for the end of this rank's part.
+    pub fn collective(&self, collective: &Collective) -> Result {
+        self.with_planner(|planner| planner.run(self, collective))
     }
 
-    /// Waits until all members have called it.
-    pub fn barrier(&self) -> Result {
-        let (call, group) = (Call::new(Kind::Barrier, 0), Group::new(self.rank(), self.size()));
-        let schedule = build(&call, &group, ranked(&call, &group, 1)[0].0).expect("a ranked algorithm applies");
-        self.run(self.next_tag(), &schedule, Operands { send: &[], recv: &[], reduction: None })
+    /// Starts a collective. It never waits for another rank.
+    pub fn start_collective(&self, collective: &Collective) -> Result<RequestId> {
+        self.collective_job(collective)?.start()
+    }
+
+    /// A persistent request, each start of which runs the collective on what the buffers then hold.
+    pub fn persistent_collective(&self, collective: &Collective) -> Result<RequestId> {
+        let schedule = self.with_planner(|planner| planner.schedule(collective))?;
+        self.job(PERSISTENT_TAGS + count(&self.coll.persistent_calls), schedule, collective.operands()).persistent()
+    }
+
+    /// A nonblocking collective that has its place in the communicator's order, and is yet to be started.
+    pub(crate) fn collective_job(&self, collective: &Collective) -> Result<Box<Job>> {
+        let schedule = self.with_planner(|planner| planner.schedule(collective))?;
+        Ok(self.job(self.next_tag(), schedule, collective.operands()))
+    }
+
+    /// The tag of the next collective.
+    #[inline(always)]
+    pub(crate) fn next_tag(&self) -> u32 {
+        count(&self.coll.calls)
+    }
+
+    fn schedule_group(&self) -> Group<'static> {
+        Group { remote: self.remote_group().map_or(0, crate::Group::size), ..Group::new(self.rank(), self.size()) }
+    }
+
+    /// Lends out the planner, so that no lock is held while a call waits.
+    #[inline(always)]
+    fn with_planner<T>(&self, body: impl FnOnce(&mut Planner) -> T) -> T {
+        let taken = self.coll.planner.lock().take();
+        let mut planner = taken.unwrap_or_else(|| Planner::new(self));
+        let outcome = body(&mut planner);
+        *self.coll.planner.lock() = Some(planner);
+        outcome
     }
 }

@@ -1,0 +1,165 @@
+//! Picks the algorithm for each call on one communicator, so that all its ranks pick the same.
+//!
+//! Ranks make their collective calls in one order, so whatever depends only on those calls and on shared sums is the
+//! same everywhere. Sums are shared only inside a blocking call that waits for every rank anyway, so they never make a
+//! rank wait for one that it would not have waited for.
+
+use rustc_hash::FxHashMap;
+use striate_reduce::Op;
+use striate_schedule::{Algorithm, Call, Group, Kind};
+use striate_tune::{Key, Tuning, Turn};
+
+use super::settings::{Settings, say};
+
+/// The ranks compare their settings in the call with this number among those that wait for all. A communicator that
+/// serves one call never pays for it.
+const COMPARE_AT: u8 = 2;
+
+/// Whether a file and the online tuner may be used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Trust {
+    /// The settings have not been compared; this many chances have passed.
+    Unknown(u8),
+    Alike,
+    Unlike,
+}
+
+/// The choice for one key.
+struct Search {
+    key: Key,
+    tuning: Tuning,
+    /// The algorithm, unless the tuner is at work.
+    fixed: Option<Algorithm>,
+}
+
+/// Names a key's choice within its [`Chooser`].
+#[derive(Clone, Copy)]
+pub(super) struct SearchId(usize);
+
+pub(super) struct Chooser {
+    ids: FxHashMap<Key, SearchId>,
+    searches: Vec<Search>,
+    /// Those whose trials are over.
+    finished: Vec<SearchId>,
+    trust: Trust,
+    ranks_per_core: u32,
+}
+
+impl Chooser {
+    pub fn new(group: &Group, ranks_per_core: u32) -> Self {
+        // One rank has nobody to disagree with, and an intercommunicator has no choices.
+        let trust = if group.size == 1 || group.remote > 0 { Trust::Unlike } else { Trust::Unknown(0) };
+        Self { ids: FxHashMap::default(), searches: Vec::new(), finished: Vec::new(), trust, ranks_per_core }
+    }
+
+    /// The choice that a checked call shares with others like it.
+    pub fn search(&mut self, call: &Call, group: &Group) -> SearchId {
+        let key = Key::new(call, group, self.ranks_per_core);
+        *self.ids.entry(key).or_insert_with(|| {
+            let mut search = Search { key, tuning: Tuning::new(&key.ranked(group)), fixed: None };
+            search.consult(self.trust, group);
+            self.searches.push(search);
+            SearchId(self.searches.len() - 1)
+        })
+    }
+
+    /// The algorithm for a call that is not blocking, and so cannot be timed.
+    pub fn current(&self, id: SearchId) -> Algorithm {
+        let search = &self.searches[id.0];
+        search.fixed.unwrap_or_else(|| search.tuning.current())
+    }
+
+    /// The algorithm for a blocking call, and whether its time is wanted for [`Chooser::record`].
+    #[inline(always)]
+    pub fn turn(&mut self, id: SearchId) -> (Algorithm, bool) {
+        let search = &mut self.searches[id.0];
+        match search.fixed.map_or_else(|| search.tuning.turn(), Turn::Run) {
+            Turn::Run(algorithm) => (algorithm, false),
+            Turn::Time(algorithm) => (algorithm, true),
+            Turn::Share(algorithm) => {
+                self.finished.push(id);
+                (algorithm, false)
+            }
+        }
+    }
+
+    pub fn record(&mut self, id: SearchId, nanoseconds: u64) {
+        self.searches[id.0].tuning.record(nanoseconds);
+    }
+
+    pub fn is_settled(&self, id: SearchId) -> bool {
+        !matches!(self.trust, Trust::Unknown(_)) && self.searches[id.0].fixed.is_some()
+    }
+
+    /// Whether [`Chooser::agree`] has anything to do.
+    #[inline(always)]
+    pub fn wants_agreement(&self) -> bool {
+        matches!(self.trust, Trust::Unknown(_)) || !self.finished.is_empty()
+    }
+
+    /// Settles what is open, if the blocking `call` waits for every rank. `allreduce` combines words over all ranks.
+    #[cold]
+    pub fn agree<E>(
+        &mut self,
+        call: &Call,
+        group: &Group,
+        mut allreduce: impl FnMut(&mut [u64], Op) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let all_to_all = matches!(call.kind, Kind::Allreduce | Kind::Allgather | Kind::Alltoall);
+        if call.kind != Kind::Barrier && !(all_to_all && call.common_bytes(group) > 0) {
+            return Ok(());
+        }
+        match self.trust {
+            Trust::Unknown(passed) if passed + 1 < COMPARE_AT => self.trust = Trust::Unknown(passed + 1),
+            Trust::Unknown(_) => {
+                let mut extremes = [Settings::get().digest, !Settings::get().digest];
+                allreduce(&mut extremes, Op::Max)?;
+                self.trust = if extremes[0] == !extremes[1] { Trust::Alike } else { Trust::Unlike };
+                if self.trust == Trust::Unlike && group.rank == 0 {
+                    say(
+                        "ranks differ in STRIATE_COLL, STRIATE_TUNE or their tuning files; using the default algorithms",
+                    );
+                }
+                self.searches.iter_mut().for_each(|search| search.consult(self.trust, group));
+            }
+            _ => {}
+        }
+        for id in self.finished.drain(..) {
+            let search = &mut self.searches[id.0];
+            let mut sums = search.tuning.scores();
+            allreduce(&mut sums, Op::Sum)?;
+            let choice = search.tuning.conclude(&sums, group.size);
+            search.fixed = Some(choice.algorithm);
+            search.show(group, &choice, "tuned");
+        }
+        Ok(())
+    }
+}
+
+impl Search {
+    /// Applies the settings, as far as they can be trusted.
+    fn consult(&mut self, trust: Trust, group: &Group) {
+        let settings = Settings::get();
+        if group.rank == 0 && group.size > 1 {
+            settings.warn();
+        }
+        // A launcher gives all ranks one environment, so a forced algorithm holds from the first call.
+        let forced = settings.forced.get(self.key.kind).filter(|_| trust != Trust::Unlike);
+        let forced = forced.filter(|algorithm| algorithm.serves(&self.key.largest_call(), group));
+        let stored = settings.table.get(&self.key, group).filter(|_| trust == Trust::Alike && forced.is_none());
+        let algorithm = forced.or(stored.map(|choice| choice.algorithm)).unwrap_or(self.tuning.current());
+        match stored {
+            Some(choice) => self.show(group, choice, "file"),
+            None if self.fixed == Some(algorithm) => {}
+            None => self.show(group, format_args!("use={algorithm}"), forced.map_or("default", |_| "forced")),
+        }
+        let open = trust == Trust::Alike && settings.online && forced.is_none() && stored.is_none();
+        self.fixed = if open { self.tuning.winner() } else { Some(algorithm) };
+    }
+
+    fn show(&self, group: &Group, choice: impl std::fmt::Display, source: &str) {
+        if Settings::get().show && group.rank == 0 && group.size > 1 && group.remote == 0 {
+            say(format_args!("{} {choice} # {source}", self.key));
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Takes a communicator's calls from their descriptions to running schedules.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use striate_reduce::{Kernel, Op, Scalar};
+use striate_schedule::{Call, Group, Kind, Refusal, Schedule, build, ranked};
+
+use super::cache::Cache;
+use super::choose::Chooser;
+use super::run::Operands;
+use super::{Collective, Reduction};
+use crate::host::host;
+use crate::{Buffer, Comm, Error, ErrorKind, Result};
+
+impl From<Refusal> for Error {
+    #[cold]
+    fn from(cause: Refusal) -> Self {
+        Self::new(ErrorKind::Argument, cause)
+    }
+}
+
+pub(super) struct Planner {
+    group: Group<'static>,
+    cache: Cache,
+    chooser: Chooser,
+}
+
+impl Planner {
+    #[cold]
+    pub fn new(comm: &Comm) -> Box<Self> {
+        let group = comm.schedule_group();
+        Box::new(Self { group, cache: Cache::default(), chooser: Chooser::new(&group, host().ranks_per_core()) })
+    }
+
+    /// Runs a blocking call.
+    #[inline(always)]
+    pub fn run(&mut self, comm: &Comm, collective: &Collective) -> Result {
+        let (call, group) = (&collective.call, &self.group);
+        let entry = self.cache.entry(call, group, &mut self.chooser)?;
+        if self.chooser.wants_agreement() {
+            self.chooser.agree(call, group, |words, op| share(comm, group, words, op))?;
+        }
+        let search = entry.search;
+        let (algorithm, timed) = collective.algorithm.map_or_else(|| self.chooser.turn(search), |given| (given, false));
+        let schedule = entry.schedule(call, group, algorithm)?;
+        let started = timed.then(Instant::now);
+        comm.run(comm.next_tag(), schedule, collective.operands())?;
+        if let Some(started) = started {
+            self.chooser.record(search, started.elapsed().as_nanos() as u64);
+        }
+        Ok(())
+    }
+
+    /// The schedule for a call that runs in the background.
+    pub fn schedule(&mut self, collective: &Collective) -> Result<Arc<Schedule>> {
+        let entry = self.cache.entry(&collective.call, &self.group, &mut self.chooser)?;
+        let algorithm = collective.algorithm.unwrap_or_else(|| self.chooser.current(entry.search));
+        Ok(entry.schedule(&collective.call, &self.group, algorithm)?.clone())
+    }
+
+    /// Whether the tuner has nothing left to do for a call.
+    pub fn is_settled(&mut self, call: &Call) -> Result<bool> {
+        let search = self.cache.entry(call, &self.group, &mut self.chooser)?.search;
+        Ok(self.chooser.is_settled(search))
+    }
+}
+
+/// An allreduce by the default algorithm, which no setting can make differ between ranks.
+#[inline(never)]
+fn share(comm: &Comm, group: &Group, words: &mut [u64], op: Op) -> Result {
+    let call = Call { in_place: true, unit: size_of::<u64>(), ..Call::new(Kind::Allreduce, size_of_val(words)) };
+    let schedule = build(&call, group, ranked(&call, group, host().ranks_per_core())[0].0)?;
+    // SAFETY: `words` is borrowed until the run has ended.
+    let recv = [unsafe { Buffer::bytes(words.as_mut_ptr().cast(), size_of_val(words)) }];
+    let reduction = Kernel::new(op, Scalar::U64).map(Reduction::Kernel);
+    comm.run(comm.next_tag(), &schedule, Operands { send: &[], recv: &recv, reduction: reduction.as_ref() })
+}

@@ -1,0 +1,97 @@
+//! What the environment says about choosing algorithms.
+
+use std::hash::BuildHasher;
+use std::io::{Read, Write};
+use std::sync::{LazyLock, Once};
+use std::{env, fmt, fs};
+
+use rustc_hash::FxBuildHasher;
+use striate_tune::{Forced, Table};
+
+/// The variable that names a tuning file.
+pub const FILE_VARIABLE: &str = "STRIATE_TUNE_FILE";
+/// A longer tuning file is refused.
+const FILE_LIMIT: u64 = 16 << 20;
+
+#[derive(Default)]
+pub(super) struct Settings {
+    pub forced: Forced,
+    pub online: bool,
+    pub show: bool,
+    pub table: Table,
+    /// A hash of all that steers a choice.
+    pub digest: u64,
+    warnings: Vec<String>,
+}
+
+impl Settings {
+    pub fn get() -> &'static Self {
+        static SETTINGS: LazyLock<Settings> = LazyLock::new(Settings::read);
+        &SETTINGS
+    }
+
+    /// Says, once in a process, which settings were ignored and why.
+    pub fn warn(&self) {
+        static WARNED: Once = Once::new();
+        WARNED.call_once(|| self.warnings.iter().for_each(say));
+    }
+
+    fn read() -> Self {
+        let mut settings = Self::default();
+        settings.online = settings.switch("STRIATE_TUNE", true);
+        settings.show = settings.switch("STRIATE_COLL_SHOW", false);
+        match text("STRIATE_COLL").parse() {
+            Ok(forced) => settings.forced = forced,
+            Err(error) => settings.warnings.push(format!("ignoring STRIATE_COLL: {error}")),
+        }
+        if let Some(path) = env::var_os(FILE_VARIABLE).filter(|path| !path.is_empty()) {
+            match load(path.as_ref()) {
+                Ok(table) => settings.table = table,
+                Err(error) => settings.warnings.push(format!("ignoring the tuning file {path:?}: {error}")),
+            }
+        }
+        settings.digest = FxBuildHasher.hash_one((&settings.forced, settings.online, settings.table.digest()));
+        settings
+    }
+
+    fn switch(&mut self, name: &str, default: bool) -> bool {
+        match text(name).trim().to_ascii_lowercase().as_str() {
+            "" => default,
+            "1" | "on" | "yes" | "true" => true,
+            "0" | "off" | "no" | "false" => false,
+            other => {
+                self.warnings.push(format!("ignoring {name}: {other:?} is neither on nor off"));
+                default
+            }
+        }
+    }
+}
+
+fn text(name: &str) -> String {
+    env::var_os(name).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Reads a tuning file that was measured on this kind of machine.
+///
+/// # Errors
+/// If it cannot be read, is damaged, or comes from another machine or release.
+pub fn load(path: &std::path::Path) -> Result<Table, Box<dyn std::error::Error + Send + Sync>> {
+    let mut bytes = Vec::new();
+    if fs::File::open(path)?.take(FILE_LIMIT + 1).read_to_end(&mut bytes)? as u64 > FILE_LIMIT {
+        return Err(format!("it is longer than {} MiB", FILE_LIMIT >> 20).into());
+    }
+    Ok(Table::parse(&String::from_utf8_lossy(&bytes), &machine())?)
+}
+
+/// The description of this machine that tuning files carry.
+pub fn machine() -> String {
+    let info = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = info.lines().filter_map(|line| line.split_once(':')).find(|(field, _)| field.trim() == "model name");
+    format!("{} {}", env::consts::ARCH, model.map_or("", |(_, model)| model.trim()))
+}
+
+/// Writes one whole line to standard error.
+pub(super) fn say(message: impl fmt::Display) {
+    // Nothing can be done about a closed standard error.
+    let _ = std::io::stderr().write_all(format!("striate: {message}\n").as_bytes());
+}
