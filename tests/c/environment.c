@@ -59,6 +59,8 @@ CASE(the_library_describes_itself_and_its_host, 1) {
     double before = MPI_Wtime();
     usleep(2000);
     CHECK(MPI_Wtime() - before >= 0.002 && MPI_Wtick() > 0);
+    CHECK_EQ(MPIX_GPU_query_support(MPIX_GPU_SUPPORT_CUDA, &length), MPI_SUCCESS);
+    CHECK_EQ(length, MPIX_Query_cuda_support());
     CHECK_EQ(MPI_Pcontrol(1, "anything", 2.0), MPI_SUCCESS);
 }
 

@@ -147,7 +147,7 @@ pub struct Adjacency {
 
 /// `count` factors of `product`, largest first, with the least difference between the first and the last.
 ///
-/// Both arguments are positive.
+/// Of equally close ones it takes that whose small factors are largest. Both arguments are positive.
 pub fn balanced_factors(product: u32, count: usize) -> Vec<u32> {
     let low = (1..=product.isqrt()).filter(|&divisor| product.is_multiple_of(divisor));
     let mut divisors: Vec<u32> = low.flat_map(|divisor| [divisor, product / divisor]).collect();
@@ -172,8 +172,10 @@ struct Search {
 impl Search {
     fn extend(&mut self, rest: u32, slots: u32) {
         if slots == 0 {
-            self.spread = self.chosen[0] - self.chosen[self.chosen.len() - 1];
-            self.best.clone_from(&self.chosen);
+            let spread = self.chosen[0] - self.chosen[self.chosen.len() - 1];
+            if spread < self.spread || spread == self.spread && self.chosen.iter().rev().gt(self.best.iter().rev()) {
+                (self.spread, self.best) = (spread, self.chosen.clone());
+            }
             return;
         }
         let ceiling = self.chosen.last().map_or(rest, |&previous| previous.min(rest));
@@ -182,8 +184,8 @@ impl Search {
             if !rest.is_multiple_of(factor) || factor.saturating_pow(slots) < rest {
                 continue;
             }
-            // Only a factorisation whose last factor reaches this floor improves on the best.
-            let floor = (self.chosen.first().unwrap_or(&factor) + 1).saturating_sub(self.spread);
+            // Only a factorisation whose last factor reaches this floor can match the best.
+            let floor = self.chosen.first().unwrap_or(&factor).saturating_sub(self.spread);
             if factor >= floor && floor.saturating_pow(slots - 1) <= rest / factor {
                 self.chosen.push(factor);
                 self.extend(rest / factor, slots - 1);
@@ -230,6 +232,7 @@ mod tests {
     #[test]
     fn large_products_and_many_factors_work() {
         assert_eq!(balanced_factors(2_147_483_647, 2), [2_147_483_647, 1]);
+        assert_eq!(balanced_factors(5040, 3), [21, 16, 15]);
         assert_eq!(balanced_factors(12, 1000)[..4], [3, 2, 2, 1]);
         for count in 1..20 {
             assert_eq!(balanced_factors(2_095_133_040, count).iter().product::<u32>(), 2_095_133_040);

@@ -32,6 +32,26 @@ pub fn mpi_get_processor_name(name: OutText, resultlen: Out<i32>) -> Result {
     name.reply(rustix::system::uname().nodename().to_bytes(), MPI_MAX_PROCESSOR_NAME, resultlen)
 }
 
+/// The library tells no hardware resources apart, which the standard allows it to say with no keys.
+pub fn mpi_get_hw_resource_info(hw_info: Out<InfoHandle>) -> Result {
+    Hints::default().reply(hw_info)
+}
+
+pub use accepts_gpu_memory as mpix_query_ze_support;
+pub use {accepts_gpu_memory as mpix_query_cuda_support, accepts_gpu_memory as mpix_query_hip_support};
+
+/// Programs ask this before they pass a device's pointer, and stage their data if the answer is no.
+pub fn accepts_gpu_memory() -> i32 {
+    0
+}
+
+pub fn mpix_gpu_query_support(gpu_type: Arg<i32>, is_supported: Out<i32>) -> Result {
+    match gpu_type.value {
+        MPIX_GPU_SUPPORT_CUDA | MPIX_GPU_SUPPORT_HIP | MPIX_GPU_SUPPORT_ZE => is_supported.reply(accepts_gpu_memory()),
+        _ => Err(gpu_type.reject(MPI_ERR_ARG, "is not a kind of GPU")),
+    }
+}
+
 fn seconds(time: Timespec) -> f64 {
     time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
 }

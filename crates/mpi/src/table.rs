@@ -172,14 +172,6 @@ impl<T: Object> Table<T> {
         Some(unsafe { (*slot.object.get()).assume_init_read() })
     }
 
-    /// The handle of some object that satisfies `wanted`, which must not use the table. It looks at every object.
-    pub fn find(&self, mut wanted: impl FnMut(&T) -> bool) -> Option<T::Handle> {
-        let vacancies = lock(&self.vacancies);
-        let slots = (0..FIRST_CREATED + vacancies.fresh).filter_map(|index| self.slot(index));
-        let mut handles = slots.map(|slot| T::Handle::from_int(slot.key.load(Ordering::Relaxed) as i32));
-        handles.find(|&handle| self.get(handle).is_some_and(&mut wanted))
-    }
-
     #[inline(always)]
     fn slot(&self, index: u32) -> Option<&Slot<T>> {
         // Acquire pairs with the release in `fill`, which follows the clearing of the chunk.

@@ -138,6 +138,9 @@ pub fn mpi_remove_error_code(errorcode: Arg<i32>) -> Result {
     remove(errorcode, false)
 }
 
+pub use mpi_remove_error_string as mpix_delete_error_string;
+pub use {mpi_remove_error_class as mpix_delete_error_class, mpi_remove_error_code as mpix_delete_error_code};
+
 macro_rules! classes {
     ($($class:ident $description:literal)*) => {
         /// The name and the description of a predefined class.

@@ -65,6 +65,7 @@ pub fn mpi_cart_create(
     _reorder: bool,
     comm_cart: Out<CommHandle>,
 ) -> Result {
+    comm_cart.set(MPI_COMM_NULL);
     let comm = Comm::intra(comm_old)?;
     let grid = describe(comm, ndims, dims, periods)?;
     attach_to_first(comm, grid.size(), Topology::Cartesian(grid), comm_cart)

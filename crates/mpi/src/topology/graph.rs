@@ -34,6 +34,7 @@ pub fn mpi_graph_create(
     _reorder: bool,
     comm_graph: Out<CommHandle>,
 ) -> Result {
+    comm_graph.set(MPI_COMM_NULL);
     let comm = Comm::intra(comm_old)?;
     let graph = describe(comm, nnodes, index, edges)?;
     attach_to_first(comm, graph.size(), Topology::Graph(graph), comm_graph)
