@@ -124,6 +124,17 @@ impl Buffer {
         }
     }
 
+    /// A packed copy of the stream.
+    pub fn to_vec(&self) -> Result<Vec<u8>> {
+        let mut bytes = crate::error::room_for(self.len, "a copy of a message")?;
+        // SAFETY: the vector has room for the stream, and has the length once it is filled.
+        unsafe {
+            self.read(0, bytes.as_mut_ptr(), self.len);
+            bytes.set_len(self.len);
+        }
+        Ok(bytes)
+    }
+
     /// The first byte, if the stream is contiguous.
     #[inline(always)]
     pub(crate) fn contiguous(&self) -> Option<*mut u8> {

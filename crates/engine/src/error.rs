@@ -12,6 +12,8 @@ pub enum ErrorKind {
     Argument,
     /// A request is not in a phase that allows the call.
     Request,
+    /// A buffered send has no room.
+    Buffer,
     /// A message was longer than the buffer that received it.
     Truncated,
     /// A one-sided access leaves the target's window.

@@ -37,6 +37,7 @@ pub(crate) struct State {
     /// The requests whose schedules can go on.
     pub runnable: Vec<u32>,
     /// Schedules that must go on outside the lock, since they call the user.
+    #[allow(clippy::vec_box, reason = "a job moves between here and its request, which has room for a pointer")]
     pub errands: Vec<Box<Job>>,
     /// Kept from one collective to the next.
     pub scratch: Vec<u8>,

@@ -53,7 +53,7 @@ impl Blocks {
     /// Where block `index` begins in the stream; the size for `len()`.
     #[inline]
     pub fn start(&self, index: usize) -> usize {
-        self.starts.as_ref().map_or(index * self.longest, |starts| starts[index])
+        self.starts.as_ref().map_or_else(|| index * self.longest, |starts| starts[index])
     }
 
     #[inline]

@@ -125,10 +125,7 @@ impl Comm {
     /// Sends, and waits until the send is complete.
     #[inline(always)]
     pub fn send(&self, buffer: Buffer, to: Option<u32>, tag: u32, mode: Mode) -> Result {
-        match self.isend(buffer, to, tag, mode)? {
-            RequestId::SENT => Ok(()),
-            request => wait_for_send(request),
-        }
+        self.isend(buffer, to, tag, mode)?.finish()
     }
 
     /// Starts a receive.
@@ -198,9 +195,4 @@ impl Comm {
             |state: &mut State| state.unexpected.find(key, take).map(|at| (Some(at), state.arrivals[at].status()));
         if block { wait::wait_for(|| format!("a message {key}"), find).map(Some) } else { wait::test(find) }
     }
-}
-
-#[inline(never)]
-fn wait_for_send(request: RequestId) -> Result {
-    request.wait()?.into_result().map(drop)
 }

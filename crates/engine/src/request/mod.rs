@@ -155,12 +155,12 @@ impl RequestId {
             return Ok(());
         }
         request.phase = Phase::Pending;
-        match recipe {
-            &Recipe::Send { peer, key, ref buffer, mode } => {
+        match *recipe {
+            Recipe::Send { peer, key, ref buffer, mode } => {
                 let buffer = buffer.clone();
                 state.start_send(index, peer, key, buffer, mode)
             }
-            &Recipe::Receive { key, ref buffer } => {
+            Recipe::Receive { key, ref buffer } => {
                 request.buffer = buffer.clone();
                 state.start_receive(index, key)
             }
@@ -188,6 +188,14 @@ impl RequestId {
         Ok(())
     }
 
+    /// Has the request own a value, such as the memory that it sends. Dropping the value must not call the engine.
+    pub fn keep(self, value: impl Send + 'static) {
+        let mut state = state::lock();
+        if let Some(index) = state.requests.find(self) {
+            state.requests[index].kept = Some(Box::new(value));
+        }
+    }
+
     /// Gives the request up. An operation in flight goes on.
     pub fn free(self) -> Result {
         if self != Self::SENT {
@@ -199,6 +207,16 @@ impl RequestId {
             }
         }
         Ok(())
+    }
+
+    /// Waits for a request whose status is of no interest, such as a send's.
+    #[inline(always)]
+    pub fn finish(self) -> Result {
+        #[inline(never)]
+        fn wait(request: RequestId) -> Result {
+            request.wait()?.into_result().map(drop)
+        }
+        if self == Self::SENT { Ok(()) } else { wait(self) }
     }
 
     /// Waits for the request, and takes its outcome. An inactive one has an empty status.

@@ -68,11 +68,13 @@ pub(crate) struct Request {
     pub combine: Option<Combine>,
     pub job: Option<Box<Job>>,
     pub recipe: Option<Box<Recipe>>,
+    /// What the buffer points into, if the request owns that.
+    pub kept: Option<Box<dyn Send>>,
 }
 
-const _: () = assert!(size_of::<Request>() <= 192);
+const _: () = assert!(size_of::<Request>() <= 208);
 
-/// A free slot has no buffer, error, combination, job or recipe, so taking one into use writes little.
+/// A free slot has no buffer and nothing optional, so taking one into use writes little.
 #[derive(Default)]
 pub(crate) struct Table {
     slots: Vec<Request>,
@@ -117,6 +119,7 @@ impl Table {
             combine: None,
             job: None,
             recipe: None,
+            kept: None,
         });
         Ok(self.slots.len() as u32 - 1)
     }
@@ -127,7 +130,7 @@ impl Table {
         request.retire_id();
         request.phase = Phase::Stale;
         (request.buffer, request.error, request.combine) = (Buffer::EMPTY, None, None);
-        if request.job.is_some() || request.recipe.is_some() {
+        if request.job.is_some() || request.recipe.is_some() || request.kept.is_some() {
             request.forget_plans();
         }
         self.free.push(index);
@@ -168,7 +171,7 @@ impl Request {
 
     #[cold]
     fn forget_plans(&mut self) {
-        (self.job, self.recipe) = (None, None);
+        (self.job, self.recipe, self.kept) = (None, None, None);
     }
 }
 

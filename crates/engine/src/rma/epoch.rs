@@ -216,11 +216,12 @@ impl Window {
     /// Completes the operations on the targets of [`start`](Self::start), and tells them.
     pub fn complete(&self) -> Result {
         let targets = self.cohorts().targets.take().ok_or_else(|| misplaced("no start has opened an epoch"))?;
-        targets.into_iter().fold(Ok(()), |so_far, rank| {
-            let flushed = self.flush(rank, false);
+        let mut outcome = Ok(());
+        for rank in targets {
+            outcome = outcome.and(self.flush(rank, false)).and(self.signal(rank, COMPLETED));
             self.close(rank);
-            so_far.and(flushed).and(self.signal(rank, COMPLETED))
-        })
+        }
+        outcome
     }
 
     /// Ends the exposure of [`post`](Self::post) if all origins have completed, or if `block` once they have.

@@ -54,9 +54,8 @@ impl Link {
     fn collect(&mut self) {
         let before = self.ring.read();
         self.ring.refresh();
-        while let Some(answer) = self.answers.pop_front_if(|answer| answer.cell <= self.ring.read()) {
-            answer.from.copy_to(&answer.into);
-        }
+        let answered = self.answers.partition_point(|answer| answer.cell <= self.ring.read());
+        self.answers.drain(..answered).for_each(|answer| answer.from.copy_to(&answer.into));
         self.stalls = if self.ring.read() == before && before < self.ring.published() { self.stalls + 1 } else { 0 };
         let target = self.ring.reader();
         if self.stalls > 0 && (self.stalls >= PATIENCE || host().crowding != Crowding::Roomy) {
@@ -151,9 +150,8 @@ pub(super) fn issue(
         for piece in encoded[shipped..].chunks(host.rings.bulk / 4) {
             let order = Order::Shape { slot: shape.unwrap_or(0), last: shipped + piece.len() == encoded.len() };
             // SAFETY: the slice outlives the buffer, which is only read.
-            if !link.push(order, piece.len(), |_, bulk| {
-                unsafe { Buffer::bytes(piece.as_ptr(), piece.len()) }.copy_to(&bulk)
-            }) {
+            let bytes = unsafe { Buffer::bytes(piece.as_ptr(), piece.len()) };
+            if !link.push(order, piece.len(), |_, bulk| bytes.copy_to(&bulk)) {
                 return false;
             }
             shipped += piece.len();

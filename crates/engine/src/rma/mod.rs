@@ -20,7 +20,7 @@ use self::epoch::{Access, Cohorts};
 pub use self::lock::LockKind;
 use self::lock::Locks;
 use crate::host::host;
-use crate::{Buffer, Comm, Error, ErrorKind, Result, fresh_context};
+use crate::{Comm, Error, ErrorKind, Result, fresh_context};
 
 /// Where a window's memory comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,13 +70,8 @@ const PAGE: usize = 4096;
 
 /// Every member's words.
 fn exchange<const N: usize>(comm: &Comm, mine: [u64; N]) -> Result<Vec<[u64; N]>> {
-    let mut all = vec![[0; N]; comm.size() as usize];
-    // SAFETY: both outlive the blocking call, and any bytes are valid words.
-    let (mine, into) = unsafe {
-        (Buffer::bytes(mine.as_ptr().cast(), 8 * N), Buffer::bytes(all.as_mut_ptr().cast(), 8 * N * all.len()))
-    };
-    let _ = (mine, into); // ALLGATHER
-    Ok(all)
+    let all = comm.allgather(mine.map(u64::to_ne_bytes).as_flattened())?;
+    Ok(all.as_chunks::<8>().0.as_chunks::<N>().0.iter().map(|words| words.map(u64::from_ne_bytes)).collect())
 }
 
 /// Gives every member an error if any has one, and else the first member's word.

@@ -11,6 +11,7 @@ use self::handler::{Handler, HandlerSlot};
 
 use crate::abi::*;
 use crate::comm::Comm;
+use crate::rma::Win;
 use crate::session::Session;
 use crate::table::Object;
 
@@ -102,6 +103,14 @@ impl Error {
         self
     }
 
+    /// The error of a call that completed several requests, of which the one at `index` failed in this way.
+    #[cold]
+    pub fn in_status(mut self, index: usize) -> Self {
+        self.0.message = format!("request {index}: {self}");
+        (self.0.class, self.0.code) = (MPI_ERR_IN_STATUS, None);
+        self
+    }
+
     /// The code that stands for the error, for a status or a result.
     pub fn code(&self, call: &str) -> i32 {
         match self.0.code {
@@ -121,6 +130,7 @@ impl From<striate_engine::Error> for Error {
             ErrorKind::Resource => MPI_ERR_NO_MEM,
             ErrorKind::Argument => MPI_ERR_ARG,
             ErrorKind::Request => MPI_ERR_REQUEST,
+            ErrorKind::Buffer => MPI_ERR_BUFFER,
             ErrorKind::Truncated => MPI_ERR_TRUNCATE,
             ErrorKind::Range => MPI_ERR_RMA_RANGE,
             ErrorKind::Epoch => MPI_ERR_RMA_SYNC,
@@ -163,7 +173,7 @@ fn handler_slot<'a>(target: Target) -> Option<&'a HandlerSlot> {
     match target {
         Target::Comm(handle) => Some(&Comm::table().get(handle)?.handler),
         Target::Session(handle) => Some(&Session::table().get(handle)?.handler),
-        Target::Win(_) => None,
+        Target::Win(handle) => Some(&Win::table().get(handle)?.handler),
         Target::Process | Target::Caller => None,
     }
 }
