@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod compiler;
+mod tune;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -31,6 +32,8 @@ enum Command {
     Cc(Verbatim),
     /// Compiles and links C++ with Striate (also called mpicxx)
     Cxx(Verbatim),
+    /// Times the algorithms of collectives on this machine, and writes the best to a file
+    Tune(tune::Tune),
 }
 
 /// Arguments whose grammar is another tool's.
@@ -64,6 +67,7 @@ impl Command {
             },
             Command::Cc(Verbatim { words }) => compiler::run(Language::C, words, &prefix()?),
             Command::Cxx(Verbatim { words }) => compiler::run(Language::Cxx, words, &prefix()?),
+            Command::Tune(tune) => tune.run(&prefix()?),
         }
     }
 }
