@@ -135,6 +135,19 @@ CASE(intercommunicators_join_split_and_merge, 5) {
     CHECK_EQ(sum_of_world_ranks(merged), 10);
 }
 
+CASE(two_groups_make_an_intercommunicator_without_a_parent, 3) {
+    MPI_Group sides[2];
+    MPI_Comm inter;
+    int odd = rank % 2;
+    MPI_Group_incl(group_of(MPI_COMM_WORLD), 2, INTS(2, 0), &sides[0]);
+    MPI_Group_incl(group_of(MPI_COMM_WORLD), 1, INTS(1), &sides[1]);
+    MPI_Intercomm_create_from_groups(sides[odd], !odd, sides[!odd], odd, "pair", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL,
+                                     &inter);
+    CHECK_EQ(sum_of_world_ranks(inter), odd ? 2 : 1);
+    MPI_Comm_disconnect(&inter);
+    CHECK_EQ(inter, MPI_COMM_NULL);
+}
+
 CASE(bad_arguments_for_a_communicator_are_refused, 2) {
     MPI_Comm world = MPI_COMM_WORLD, made;
     return_errors();

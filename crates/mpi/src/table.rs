@@ -5,6 +5,7 @@
 //! never move. A freed slot waits its turn in a queue, which makes a stale handle stay invalid for at least
 //! `QUARANTINE << GENERATION_BITS` later frees.
 
+use std::alloc::{Layout, alloc_zeroed, handle_alloc_error};
 use std::cell::UnsafeCell;
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
@@ -174,7 +175,7 @@ impl<T: Object> Table<T> {
 
     #[inline(always)]
     fn slot(&self, index: u32) -> Option<&Slot<T>> {
-        // Acquire pairs with the release in `fill`, which follows the clearing of the chunk.
+        // Acquire pairs with the release in `grow`, which follows the clearing of the chunk.
         let chunk = self.chunks[index as usize / CHUNK].load(Ordering::Acquire);
         // SAFETY: a chunk is `CHUNK` initialised slots, and is never freed.
         (!chunk.is_null()).then(|| unsafe { &*chunk.add(index as usize % CHUNK) })
@@ -189,10 +190,16 @@ impl<T: Object> Table<T> {
 
     #[cold]
     fn grow(&self, index: u32) -> &Slot<T> {
-        let empty = |_| Slot { key: AtomicU64::new(0), object: UnsafeCell::new(MaybeUninit::uninit()) };
-        let chunk: &[Slot<T>] = (0..CHUNK).map(empty).collect::<Vec<_>>().leak();
-        self.chunks[index as usize / CHUNK].store(chunk.as_ptr().cast_mut(), Ordering::Release);
-        &chunk[index as usize % CHUNK]
+        // Zeroed memory from the allocator is not touched until a slot is used, which keeps start-up short.
+        let layout = Layout::new::<[Slot<T>; CHUNK]>();
+        // SAFETY: a slot has a key, so the size is not zero.
+        let chunk = unsafe { alloc_zeroed(layout) }.cast::<Slot<T>>();
+        if chunk.is_null() {
+            handle_alloc_error(layout);
+        }
+        self.chunks[index as usize / CHUNK].store(chunk, Ordering::Release);
+        // SAFETY: zeros make empty slots, and the chunk is never freed.
+        unsafe { &*chunk.add(index as usize % CHUNK) }
     }
 }
 

@@ -1,6 +1,5 @@
 //! Arrays in the caller's memory. C does not pass their lengths, so a body supplies the one that the standard gives.
 
-use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::{fmt, slice};
 
@@ -115,15 +114,7 @@ pub enum Counts<'a> {
     Large(Array<'a, i64>),
 }
 
-impl<'a> Counts<'a> {
-    /// Its first `len` elements, widened.
-    pub fn slice(self, len: usize) -> Result<Cow<'a, [i64]>> {
-        Ok(match self {
-            Self::Int(array) => array.slice(len)?.iter().map(|&value| i64::from(value)).collect(),
-            Self::Large(array) => array.slice(len)?.into(),
-        })
-    }
-
+impl Counts<'_> {
     /// Its first `len` elements, each converted.
     #[inline]
     pub fn map<T>(self, len: usize, convert: impl Fn(i64) -> T) -> Result<Vec<T>> {
@@ -131,15 +122,6 @@ impl<'a> Counts<'a> {
             Self::Int(array) => array.slice(len)?.iter().map(|&value| convert(value.into())).collect(),
             Self::Large(array) => array.slice(len)?.iter().map(|&value| convert(value)).collect(),
         })
-    }
-
-    /// Its first `len` elements, unless one is negative.
-    pub fn nonnegative(self, len: usize, class: Class) -> Result<Cow<'a, [i64]>> {
-        let values = self.slice(len)?;
-        match values.iter().position(|&value| value < 0) {
-            Some(index) => Err(self.reject(index, values[index], class, "is negative")),
-            None => Ok(values),
-        }
     }
 
     /// The error "NAME[INDEX] = VALUE WHY".

@@ -164,7 +164,7 @@ predefined! {
     MPI_REAL8: Real, Some(F64), Words(1, 8);
     MPI_REAL16: Real, None, Words(1, 16);
     MPI_LONG_DOUBLE: Real, Some(LongDouble), LongDoubles(1);
-    MPI_C_FLOAT_COMPLEX: Complex, Some(ComplexF32), Words(2, 4);
+    MPI_C_COMPLEX: Complex, Some(ComplexF32), Words(2, 4);
     MPI_C_DOUBLE_COMPLEX: Complex, Some(ComplexF64), Words(2, 8);
     MPI_CXX_FLOAT_COMPLEX: Complex, Some(ComplexF32), Words(2, 4);
     MPI_CXX_DOUBLE_COMPLEX: Complex, Some(ComplexF64), Words(2, 8);
