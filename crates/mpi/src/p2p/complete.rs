@@ -162,16 +162,16 @@ impl<'a> Batch<'a> {
     }
 
     fn some(mut self, outcount: Out<i32>, indices: ArrayMut<i32>, statuses: Statuses) -> Result {
-        let first = match self.first_done()? {
-            Some(Some(first)) => first,
+        match self.first_done()? {
+            Some(Some(_)) => {}
             Some(None) => return outcount.reply(MPI_UNDEFINED),
             None => return outcount.reply(0),
-        };
+        }
         // Take in what else has arrived, so that no sender starves.
         Requests::test(|_| None::<()>)?;
-        let later = first..self.handles().len();
+        let all = 0..self.handles().len();
         let done: Vec<_> =
-            Requests::with(|requests| later.filter(|&at| phase(requests, self.handles()[at]) == Phase::Done).collect());
+            Requests::with(|requests| all.filter(|&at| phase(requests, self.handles()[at]) == Phase::Done).collect());
         let statuses = statuses.places(done.len())?;
         indices.fill(done.iter().map(|&index| index as i32))?;
         outcount.set(done.len() as i32);

@@ -1,0 +1,15 @@
+//! Messages and windows, and the limits within which they work.
+
+use striate_tests::{Run, cases, compile, mpiexec};
+
+cases!(messages_arrive, "messages");
+cases!(messages_arrive_by_the_plainest_means, "messages", "STRIATE_SINGLE_COPY" = "off", "STRIATE_ISA" = "portable");
+cases!(windows_are_read_and_written, "windows");
+cases!(jobs_stay_within_their_limits, "limits");
+
+#[test]
+fn a_bad_setting_stops_the_job_and_names_the_choices() {
+    let run = |name, value| mpiexec(1).arg(compile("messages")).arg("bad_arguments_are_named").env(name, value).run();
+    run("STRIATE_ISA", "mmx").failure(15, &["STRIATE_ISA is \"mmx\"", "portable"]);
+    run("STRIATE_SINGLE_COPY", "perhaps").failure(15, &["STRIATE_SINGLE_COPY is \"perhaps\"", "on or off"]);
+}
