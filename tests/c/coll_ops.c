@@ -156,6 +156,7 @@ CASE(invalid_arguments_have_their_classes, 2) {
     CHECK_CLASS(MPI_Allreduce(in, out, 1, MPI_FLOAT, MPI_BAND, WORLD), MPI_ERR_OP);
     CHECK_CLASS(MPI_Allreduce(in, out, 1, MPI_INT, MPI_MAXLOC, WORLD), MPI_ERR_OP);
     CHECK_CLASS(MPI_Allreduce(in, in, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER);
+    CHECK_CLASS(MPI_Exscan(in, in, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Allreduce(in, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Allreduce(NULL, out, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Reduce(MPI_IN_PLACE, out, 1, MPI_INT, MPI_SUM, 1 - rank, WORLD), MPI_ERR_BUFFER);

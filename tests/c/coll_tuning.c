@@ -14,7 +14,8 @@ CASE(ranks_agree_despite_delays_and_unlike_datatypes, 2, 5) {
         if (rank == root) EACH(i, N) data[i] = round + i;
         MPI_Bcast(data, whole ? 1 : N, whole ? six : MPI_INT, root, WORLD);
         EACH(i, N) CHECK_EQ(data[i], round + i);
-        if (round % 5) MPI_Allreduce(&part, &sum, 1, MPI_DOUBLE, MPI_SUM, WORLD);
+        sum = part;
+        if (round % 5) MPI_Allreduce(round % 11 == rank ? MPI_IN_PLACE : &part, &sum, 1, MPI_DOUBLE, MPI_SUM, WORLD);
         else MPI_Iallreduce(&part, &sum, 1, MPI_DOUBLE, MPI_SUM, WORLD, &request), MPI_Wait(&request, MPI_STATUS_IGNORE);
         if (round == 0) first = sum;
         CHECK(sum == first && sum > part);

@@ -24,7 +24,7 @@ pub struct Key {
     pub kind: Kind,
     /// Whether a reduction's operands may be reordered.
     pub any_order: bool,
-    /// Whether an operation without a root works in place. With a root, the other ranks cannot know.
+    /// Whether an alltoall works in place. In other operations, programs do so on some ranks only.
     pub in_place: bool,
     /// Whether there is a root other than rank 0.
     pub later_root: bool,
@@ -44,7 +44,7 @@ impl Key {
             shape: Shape { ranks: group.size, hosts: group.hosts.map_or(1, Hosts::count), ranks_per_core },
             kind,
             any_order: kind.reduces() && call.any_order,
-            in_place: !kind.is_rooted() && call.in_place,
+            in_place: matches!(kind, Kind::Alltoall | Kind::Alltoallv) && call.in_place,
             later_root: kind.is_rooted() && call.root != Root::Rank(0),
             fenced_entry: call.flags.entry == Synchrony::AllSync,
             fenced_exit: call.flags.exit == Synchrony::AllSync,

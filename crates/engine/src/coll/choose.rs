@@ -56,7 +56,12 @@ impl Chooser {
     pub fn search(&mut self, call: &Call, group: &Group) -> SearchId {
         let key = Key::new(call, group, self.ranks_per_core);
         *self.ids.entry(key).or_insert_with(|| {
-            let mut search = Search { key, tuning: Tuning::new(&key.ranked(group)), fixed: None };
+            let mut ranked = key.ranked(group);
+            if key.kind == Kind::Alltoallv {
+                // Calls of all sizes share this key, so their times say nothing about the algorithm.
+                ranked.truncate(1);
+            }
+            let mut search = Search { key, tuning: Tuning::new(&ranked), fixed: None };
             search.consult(self.trust, group);
             self.searches.push(search);
             SearchId(self.searches.len() - 1)

@@ -24,11 +24,13 @@ struct Vectors {
 fn reduction(caller: Caller, call: Call, vectors: Vectors, shape: (Shape, Ty), op: Operation) -> Result {
     let Vectors { sendbuf, input, recvbuf, output } = vectors;
     let bound = Op::bind(op, shape.1.value, shape.0.datatype)?;
-    let in_place = input.is_some() && (output.is_some() || !call.kind.is_rooted()) && caller.in_place(sendbuf)?;
+    // Without a root, all ranks judge the pair of buffers alike, even one that gets no result.
+    let has_both = input.is_some() && (output.is_some() || !call.kind.is_rooted());
+    let in_place = has_both && caller.in_place(sendbuf)?;
     let (input, output) = if in_place { (None, input) } else { (input, output) };
     let send = if let Some(count) = input { Some(Even::new(sendbuf, count, shape.1, 1)?) } else { None };
     let recv = if let Some(count) = output { Some(Even::new(recvbuf, count, shape.1, 1)?) } else { None };
-    if sendbuf.value == recvbuf.value && input.and(output).is_some_and(|count| count.value > 0) && shape.0.bytes() > 0 {
+    if has_both && sendbuf.value == recvbuf.value && shape.0.bytes() > 0 {
         return Err(recvbuf.reject(MPI_ERR_BUFFER, "is also sendbuf; use MPI_IN_PLACE"));
     }
     caller.run(Call { in_place, ..call }, &send, &recv, Some(bound))
