@@ -1,6 +1,6 @@
 //! Messages and windows, and the limits within which they work.
 
-use striate_tests::{Run, cases, compile, mpiexec};
+use striate_tests::{Run, cases, compile, mpiexec, tool};
 
 cases!(messages_arrive, "messages");
 cases!(messages_arrive_by_the_plainest_means, "messages", "STRIATE_SINGLE_COPY" = "off", "STRIATE_ISA" = "portable");
@@ -12,4 +12,10 @@ fn a_bad_setting_stops_the_job_and_names_the_choices() {
     let run = |name, value| mpiexec(1).arg(compile("messages")).arg("bad_arguments_are_named").env(name, value).run();
     run("STRIATE_ISA", "mmx").failure(15, &["STRIATE_ISA is \"mmx\"", "portable"]);
     run("STRIATE_SINGLE_COPY", "perhaps").failure(15, &["STRIATE_SINGLE_COPY is \"perhaps\"", "on or off"]);
+}
+
+#[test]
+fn info_shows_the_forced_kernels_and_the_protocols_for_a_size_of_job() {
+    let said = tool("striate").args(["info", "-n", "64"]).env("STRIATE_ISA", "portable").run().success();
+    assert!(said.contains("kernels: portable") && said.contains("up to 16 KiB"), "{said}");
 }

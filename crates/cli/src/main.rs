@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod compiler;
+mod info;
 mod tune;
 
 use std::ffi::OsString;
@@ -32,6 +33,8 @@ enum Command {
     Cc(Verbatim),
     /// Compiles and links C++ with Striate (also called mpicxx)
     Cxx(Verbatim),
+    /// Shows the kernels and the message protocols in use
+    Info(info::Info),
     /// Times the algorithms of collectives on this machine, and writes the best to a file
     Tune(tune::Tune),
 }
@@ -67,6 +70,7 @@ impl Command {
             },
             Command::Cc(Verbatim { words }) => compiler::run(Language::C, words, &prefix()?),
             Command::Cxx(Verbatim { words }) => compiler::run(Language::Cxx, words, &prefix()?),
+            Command::Info(info) => print(info.report()?.as_bytes()),
             Command::Tune(tune) => tune.run(&prefix()?),
         }
     }
