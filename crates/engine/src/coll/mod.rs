@@ -116,13 +116,9 @@ impl Comm {
         Group { remote: self.remote_group().map_or(0, crate::Group::size), ..Group::new(self.rank(), self.size()) }
     }
 
-    /// Lends out the planner, so that no lock is held while a call waits.
+    /// The lock is this communicator's own, and its collectives come one at a time, so a wait may hold it.
     #[inline(always)]
     fn with_planner<T>(&self, body: impl FnOnce(&mut Planner) -> T) -> T {
-        let taken = self.coll.planner.lock().take();
-        let mut planner = taken.unwrap_or_else(|| Planner::new(self));
-        let outcome = body(&mut planner);
-        *self.coll.planner.lock() = Some(planner);
-        outcome
+        body(self.coll.planner.lock().get_or_insert_with(|| Planner::new(self)))
     }
 }

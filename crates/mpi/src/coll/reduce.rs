@@ -10,13 +10,13 @@ use crate::datatype::Shape;
 
 type Operation = Arg<OpHandle>;
 
-/// The buffers of a reduction, each with its length if it is significant on this rank.
+/// The buffers of a reduction, each with its checked count if it is significant on this rank.
 #[derive(Clone, Copy)]
 struct Vectors {
     sendbuf: Buf,
-    input: Option<Count>,
+    input: Option<usize>,
     recvbuf: Buf,
-    output: Option<Count>,
+    output: Option<usize>,
 }
 
 /// `call` has its sizes already: they need not be those of the buffers.
@@ -28,8 +28,8 @@ fn reduction(caller: Caller, call: Call, vectors: Vectors, shape: (Shape, Ty), o
     let has_both = input.is_some() && (output.is_some() || !call.kind.is_rooted());
     let in_place = has_both && caller.in_place(sendbuf)?;
     let (input, output) = if in_place { (None, input) } else { (input, output) };
-    let send = if let Some(count) = input { Some(Even::new(sendbuf, count, shape.1, 1)?) } else { None };
-    let recv = if let Some(count) = output { Some(Even::new(recvbuf, count, shape.1, 1)?) } else { None };
+    let send = if let Some(count) = input { Some(Even::one(sendbuf, Shape { count, ..shape.0 })?) } else { None };
+    let recv = if let Some(count) = output { Some(Even::one(recvbuf, Shape { count, ..shape.0 })?) } else { None };
     if has_both && sendbuf.value == recvbuf.value && shape.0.bytes() > 0 {
         return Err(recvbuf.reject(MPI_ERR_BUFFER, "is also sendbuf; use MPI_IN_PLACE"));
     }
@@ -52,8 +52,12 @@ fn whole(
         Kind::Exscan => caller.comm.rank() > 0,
         _ => true,
     };
-    let vectors =
-        Vectors { sendbuf, input: (root != Root::Here).then_some(count), recvbuf, output: receives.then_some(count) };
+    let vectors = Vectors {
+        sendbuf,
+        input: (root != Root::Here).then_some(shape.count),
+        recvbuf,
+        output: receives.then_some(shape.count),
+    };
     reduction(caller, Call { root, ..Call::new(kind, shape.bytes()) }, vectors, (shape, datatype), op)
 }
 
@@ -94,8 +98,8 @@ collective! {
     pub fn mpi_reduce_scatter_block, pub fn mpi_ireduce_scatter_block, pub fn mpi_reduce_scatter_block_init;
     fn reduce_scatter_block(caller, sendbuf: Buf, recvbuf: Buf, recvcount: Count, datatype: Ty, op: Operation) {
         let shape = Shape::new(recvcount, datatype)?;
-        let total = recvcount.with(recvcount.value.saturating_mul(caller.comm.size().into()));
-        let vectors = Vectors { sendbuf, input: Some(total), recvbuf, output: Some(recvcount) };
+        let total = Shape::new(recvcount.with(recvcount.value.saturating_mul(caller.comm.size().into())), datatype)?;
+        let vectors = Vectors { sendbuf, input: Some(total.count), recvbuf, output: Some(shape.count) };
         reduction(caller, Call::new(Kind::ReduceScatter, shape.bytes()), vectors, (shape, datatype), op)
     }
 }
@@ -108,8 +112,8 @@ collective! {
         let total = Arg { value: counts.iter().copied().fold(0, i64::saturating_add), name: &"the sum of recvcounts" };
         let shape = Shape::new(total, datatype)?;
         let shares: SmallVec<[usize; 8]> = counts.iter().map(|&count| count as usize * shape.datatype.size()).collect();
-        let output = Some(total.with(counts[caller.comm.rank() as usize]));
+        let output = Some(counts[caller.comm.rank() as usize] as usize);
         let call = Call { recv: Blocks::Each(&shares), ..Call::new(Kind::ReduceScatter, 0) };
-        reduction(caller, call, Vectors { sendbuf, input: Some(total), recvbuf, output }, (shape, datatype), op)
+        reduction(caller, call, Vectors { sendbuf, input: Some(shape.count), recvbuf, output }, (shape, datatype), op)
     }
 }

@@ -67,7 +67,14 @@ pub struct Even<'a> {
     first: Block<'a>,
 }
 
-impl Even<'_> {
+impl<'a> Even<'a> {
+    /// One block of a shape that has been checked.
+    #[inline(always)]
+    pub fn one(buf: Arg<Address>, shape: Shape<'a>) -> Result<Self> {
+        let first = (shape.origin(buf)?, shape);
+        Ok(Self { all: buffer(first)?, first })
+    }
+
     /// `blocks` blocks of `count` elements.
     #[inline(always)]
     pub fn new(buf: Arg<Address>, count: Arg<i64>, datatype: Arg<DatatypeHandle>, blocks: usize) -> Result<Self> {
