@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+mod suites;
+
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -36,6 +38,14 @@ enum Task {
         /// Arguments for the program
         arguments: Vec<String>,
     },
+    /// Fetches other projects' test suites, runs them against Striate, and prints the counts
+    Suites {
+        /// mpich, mpich/FOLDER, mpi4py, mpi4py/RANKS, imb or netpipe [default: all]
+        names: Vec<String>,
+        /// An installed Striate to test [default: build and install this source tree]
+        #[arg(long)]
+        prefix: Option<PathBuf>,
+    },
 }
 
 fn main() -> Result<()> {
@@ -47,7 +57,17 @@ fn main() -> Result<()> {
             Ok(())
         }
         Task::Example { name, ranks, arguments } => example(&name, ranks, &arguments, &profile),
+        Task::Suites { names, prefix } => {
+            let chosen = suites::Suite::select(&names)?;
+            suites::run(&chosen, &prefix.map_or_else(|| install_among_products(&profile), Ok)?)
+        }
     }
+}
+
+fn install_among_products(profile: &str) -> Result<PathBuf> {
+    let prefix = xtask::target_dir().join("install").join(profile);
+    xtask::install(&prefix, profile)?;
+    Ok(prefix)
 }
 
 fn example(name: &str, ranks: u32, arguments: &[String], profile: &str) -> Result<()> {
@@ -58,8 +78,7 @@ fn example(name: &str, ranks: u32, arguments: &[String], profile: &str) -> Resul
         let names: Vec<String> = files.filter_map(|file| Some(file.strip_suffix(".c")?.to_owned())).collect();
         bail!("there is no example {name:?}; there are: {}", names.join(", "));
     }
-    let prefix = xtask::target_dir().join("install").join(profile);
-    xtask::install(&prefix, profile)?;
+    let prefix = install_among_products(profile)?;
     let program = prefix.join(name);
     run(Command::new(prefix.join("bin/mpicc")).args(["-O3", "-Wall", "-Wextra", "-o"]).args([&program, &source]))?;
     run(Command::new(prefix.join("bin/mpiexec")).args(["-n", &ranks.to_string()]).arg(&program).args(arguments))

@@ -1,0 +1,55 @@
+//! Runs benchmarks that were built for other MPIs, briefly, to see that they finish.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::report::{Outcome, Verdict};
+use super::{Site, capture, fetch, step};
+
+/// The Intel MPI Benchmarks, from conda-forge.
+pub fn imb(site: &Site) -> Result<Vec<Outcome>> {
+    let folder = site.cached("imb", |folder| {
+        step(
+            Command::new("micromamba")
+                .args(["create", "-y", "-c", "conda-forge", "impi_rt", "-p"])
+                .arg(folder.join("env")),
+        )
+    })?;
+    let mut outcomes = Vec::new();
+    for name in ["IMB-MPI1", "IMB-NBC"] {
+        let program = folder.join("env/bin").join(name);
+        site.check_library(site.mpiexec(1, 60).arg(&program).arg("-h"))?;
+        for ranks in [2, 3, 8] {
+            let mut job = site.mpiexec(ranks, 600);
+            job.arg(&program).args(["-npmin", &ranks.to_string(), "-iter", "3", "-msglog", "0:20"]);
+            let (succeeded, output) = capture(&mut job)?;
+            let finished = output.contains("# Benchmarking") && output.contains("All processes entering MPI_Finalize");
+            outcomes.push(outcome(format!("{name} {ranks}"), succeeded && finished, output));
+        }
+    }
+    Ok(outcomes)
+}
+
+/// NetPIPE's check of every byte received, from Debian.
+pub fn netpipe(site: &Site) -> Result<Vec<Outcome>> {
+    /// How many sizes NetPIPE tries up to a mebibyte.
+    const SIZES: usize = 36;
+    let folder = site.cached("netpipe", |folder| {
+        fetch::apt_get(site, folder, &["download", "netpipe-mpich2"])?;
+        step(Command::new("dpkg-deb").arg("-x").arg(fetch::downloaded(folder, ".deb")?).arg(folder.join("files")))
+    })?;
+    let job = || {
+        let mut job = site.mpiexec(2, 120);
+        job.arg(folder.join("files/usr/bin/NPmpich2")).args(["-i", "-n", "5", "-u", "1048576"]).current_dir(&folder);
+        job
+    };
+    site.check_library(&mut job())?;
+    let (succeeded, output) = capture(&mut job())?;
+    let intact = output.matches("Integrity check passed").count() == SIZES;
+    Ok(vec![outcome("NPmpich2 2".into(), succeeded && intact, output)])
+}
+
+fn outcome(test: String, passed: bool, output: String) -> Outcome {
+    Outcome { test, verdict: if passed { Verdict::Passed } else { Verdict::Failed(output) } }
+}

@@ -1,0 +1,118 @@
+//! Builds MPICH's test suite from Debian's source package, and runs one folder of it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use super::report::{Outcome, Verdict, tail};
+use super::{Site, capture, fetch, step};
+
+const VERSION: &str = "4.0.2";
+
+/// The folders that test the C interface.
+pub const FOLDERS: &[&str] = &[
+    "attr", "coll", "comm", "datatype", "errhan", "errors", "group", "info", "init", "io", "mpi_t", "part", "pt2pt",
+    "rma", "spawn", "threads", "topo",
+];
+
+pub fn run(site: &Site, name: &str) -> Result<Vec<Outcome>> {
+    let root = prepare(site)?;
+    let folder = root.join(name);
+    // A test that does not compile is reported as a failure by `runtests`, which tries it again.
+    let jobs = std::thread::available_parallelism()?;
+    capture(Command::new("make").arg("-k").arg(format!("-j{jobs}")).current_dir(&folder))?;
+    site.check_library(site.mpiexec(1, 60).arg(root.join("attr/attrt")))?;
+
+    let tap = folder.join("results.tap");
+    fs::write(&tap, "")?;
+    let mut runtests = Command::new(root.join("runtests"));
+    runtests.args(["-srcdir=.", "-tests=testlist,testlist.dtp", "-tapfile=results.tap"]).current_dir(&folder);
+    // `runtests` pastes the launcher into a shell's command line, so the path travels in a variable.
+    runtests.arg("-mpiexec=\"$STRIATE_SUITE_MPIEXEC\"").env("STRIATE_SUITE_MPIEXEC", site.prefix.join("bin/mpiexec"));
+    // The time limit is in seconds, for tests that name none; tests that need more gigabytes are skipped.
+    for (variable, default) in [("MPITEST_TIMEOUT", "180"), ("MPITEST_MEMORY_TOTAL", "8"), ("MPITEST_CLEANUP", "0")] {
+        runtests.env(variable, std::env::var_os(variable).unwrap_or(default.into()));
+    }
+    // Its exit status says nothing about the tests.
+    let (_, log) = capture(&mut runtests)?;
+    ensure!(!log.contains("Terminating test because"), "runtests gave up:\n{}", tail(&log, 8));
+    parse_tap(&String::from_utf8_lossy(&fs::read(&tap)?)).with_context(|| format!("runtests said:\n{}", tail(&log, 8)))
+}
+
+/// The configured suite. It knows Striate through a link, so what is built serves any later prefix.
+fn prepare(site: &Site) -> Result<PathBuf> {
+    let link_striate =
+        |folder: &Path| step(Command::new("ln").arg("-sfn").arg(&site.prefix).arg(folder.join("striate")));
+    let folder = site.cached("mpich", |folder| {
+        fetch::apt_get(site, folder, &["source", "--download-only", "mpich"])?;
+        let archive = fetch::downloaded(folder, &format!("mpich_{VERSION}.orig.tar"))
+            .with_context(|| format!("apt's sources must offer MPICH {VERSION}, as those of Debian 12 do"))?;
+        let only_tests = ["--wildcards", "--strip-components=1", "*/test/mpi"];
+        step(Command::new("tar").arg("xf").arg(archive).args(only_tests).current_dir(folder))?;
+        link_striate(folder)?;
+        let root = folder.join("test/mpi");
+        let mut configure = Command::new(root.join("configure"));
+        configure.arg(format!("--with-mpi={}", folder.join("striate").display())).current_dir(&root);
+        configure.args(["--disable-maintainer-mode", "--disable-dependency-tracking", "--disable-cxx"]);
+        step(configure.args(["--disable-fortran", "--enable-threads=multiple", "--enable-xfail", "CFLAGS=-O0"]))?;
+        step(Command::new("make").current_dir(root.join("util")))?;
+        // Tests with large datatypes spend most of their time filling and checking buffers in this library.
+        step(Command::new("make").arg("CFLAGS=-O2").current_dir(root.join("dtpools")))
+    })?;
+    link_striate(&folder)?;
+    let root = folder.join("test/mpi");
+    step(Command::new("make").arg("attrt").current_dir(root.join("attr")))?;
+    Ok(root)
+}
+
+/// The outcomes in a TAP file from `runtests`, whose closing plan must count them all.
+fn parse_tap(tap: &str) -> Result<Vec<Outcome>> {
+    let mut outcomes: Vec<Outcome> = Vec::new();
+    let mut planned = None;
+    for line in tap.lines() {
+        if let Some(count) = line.strip_prefix("1..") {
+            planned = count.parse().ok();
+        } else if let Some(printed) = line.strip_prefix("## ") {
+            if let Some(Outcome { verdict: Verdict::Failed(output), .. }) = outcomes.last_mut() {
+                output.extend([printed, "\n"]);
+            }
+        } else if line.starts_with("ok ") || line.starts_with("not ok ") {
+            let (_, rest) = line.split_once(" - ").with_context(|| format!("no test is named in {line:?}"))?;
+            let (test, note) = rest.split_once(" # ").unwrap_or((rest, ""));
+            let verdict = match note.strip_prefix("SKIP ") {
+                _ if line.starts_with("not") => Verdict::Failed(String::new()),
+                Some(reason) => Verdict::Skipped(reason.into()),
+                None => Verdict::Passed,
+            };
+            outcomes.push(Outcome { test: test.trim_start_matches("./").trim().into(), verdict });
+        }
+    }
+    ensure!(planned == Some(outcomes.len()), "the TAP file is incomplete after {} tests", outcomes.len());
+    Ok(outcomes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TAP: &str = "ok 1 - ./a 4 # time=1\nnot ok 2 - ./x/b 2 # time=1\n  ---\n## bad\nok 3 - ./c 8  # SKIP big\n";
+
+    #[test]
+    fn passes_failures_and_skips_are_told_apart() {
+        let expected = [
+            ("a 4", Verdict::Passed),
+            ("x/b 2", Verdict::Failed("bad\n".into())),
+            ("c 8", Verdict::Skipped("big".into())),
+        ];
+        let expected = expected.map(|(test, verdict)| Outcome { test: test.into(), verdict });
+        assert_eq!(parse_tap(&format!("{TAP}1..3\n")).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_run_that_broke_off_is_an_error() {
+        assert!(parse_tap(TAP).is_err());
+        assert!(parse_tap(&format!("{TAP}1..4\n")).is_err());
+    }
+}
