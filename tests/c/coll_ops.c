@@ -40,6 +40,7 @@ CASE(predefined_operations_serve_every_type, 3) {
     ORDERED(MPI_Aint, MPI_AINT); ORDERED(MPI_Offset, MPI_OFFSET); ORDERED(MPI_Count, MPI_COUNT);
     ORDERED(float, MPI_FLOAT); ORDERED(double, MPI_DOUBLE); ORDERED(double, MPI_REAL8);
     ORDERED(long double, MPI_LONG_DOUBLE);
+    LOGICAL(float, MPI_FLOAT); LOGICAL(double, MPI_DOUBLE); LOGICAL(long double, MPI_LONG_DOUBLE);
     COMPLEX(float complex, MPI_C_FLOAT_COMPLEX); COMPLEX(double complex, MPI_C_DOUBLE_COMPLEX);
     COMPLEX(long double complex, MPI_C_LONG_DOUBLE_COMPLEX);
     LOGICAL(bool, MPI_C_BOOL); LOGICAL(int, MPI_LOGICAL); BITWISE(unsigned char, MPI_BYTE);

@@ -121,6 +121,22 @@ pub(crate) fn body(op: Op, scalar: Scalar, isa: Isa) -> Option<Body> {
             }
         };
     }
+    // MPI defines logical operations on integers only, but MPICH takes reals too. Going by bits raises no exception.
+    macro_rules! float {
+        ($arithmetic:expr, $bits:ty, sign = $sign:expr, one = $one:expr) => {{
+            const MAGNITUDE: $bits = (1 << $sign) - 1;
+            match op {
+                Op::LogicalAnd => {
+                    kernel!($bits, |a, b| $one * <$bits>::from((a & MAGNITUDE != 0) & (b & MAGNITUDE != 0)))
+                }
+                Op::LogicalOr => kernel!($bits, |a, b| $one * <$bits>::from((a | b) & MAGNITUDE != 0)),
+                Op::LogicalXor => {
+                    kernel!($bits, |a, b| $one * <$bits>::from((a & MAGNITUDE != 0) ^ (b & MAGNITUDE != 0)))
+                }
+                _ => $arithmetic,
+            }
+        }};
+    }
     macro_rules! signed {
         ($t:ty, $unsigned:ident) => {
             match op {
@@ -163,9 +179,9 @@ pub(crate) fn body(op: Op, scalar: Scalar, isa: Isa) -> Option<Body> {
         Scalar::I128 => signed!(i128, U128),
         Scalar::Bool if matches!(op, Op::LogicalAnd | Op::LogicalOr | Op::LogicalXor) => body(op, Scalar::U8, isa),
         Scalar::Bool => None,
-        Scalar::F16 => real!(f16, 1),
-        Scalar::F32 => real!(f32),
-        Scalar::F64 => real!(f64),
+        Scalar::F16 => float!(real!(f16, 1), u16, sign = 15, one = f16::ONE.to_bits()),
+        Scalar::F32 => float!(real!(f32), u32, sign = 31, one = 1f32.to_bits()),
+        Scalar::F64 => float!(real!(f64), u64, sign = 63, one = 1f64.to_bits()),
         Scalar::ComplexF16 => complex!(f16, F16),
         Scalar::ComplexF32 => complex!(f32, F32),
         Scalar::ComplexF64 => complex!(f64, F64),
@@ -177,7 +193,7 @@ pub(crate) fn body(op: Op, scalar: Scalar, isa: Isa) -> Option<Body> {
         Scalar::FloatFloat => located!(f32, f32),
         Scalar::DoubleDouble => located!(f64, f64),
         #[cfg(target_arch = "x86_64")]
-        Scalar::LongDouble => real!(Extended, 1),
+        Scalar::LongDouble => float!(real!(Extended, 1), u128, sign = 79, one = 0x3fff_8000_0000_0000_0000),
         #[cfg(target_arch = "x86_64")]
         Scalar::ComplexLongDouble => complex!(Extended, LongDouble),
         #[cfg(target_arch = "x86_64")]

@@ -85,6 +85,9 @@ fn numeric_model(op: Op, a: [f64; 2], b: [f64; 2], complex: bool) -> [f64; 2] {
         (Op::Sum, _) => [a[0] + b[0], a[1] + b[1]],
         (Op::Prod, _) if complex => [a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]],
         (Op::Prod, _) => [a[0] * b[0], 0.0],
+        (Op::LogicalAnd, _) => [f64::from(a[0] != 0.0 && b[0] != 0.0), 0.0],
+        (Op::LogicalOr, _) => [f64::from(a[0] != 0.0 || b[0] != 0.0), 0.0],
+        (Op::LogicalXor, _) => [f64::from((a[0] == 0.0) != (b[0] == 0.0)), 0.0],
         (Op::MinLoc | Op::MaxLoc, Ordering::Equal) => [a[0], a[1].min(b[1])],
         (Op::Min | Op::MinLoc, Ordering::Less) | (Op::Max | Op::MaxLoc, Ordering::Greater) | (Op::NoOp, _) => a,
         _ => b,
@@ -188,7 +191,7 @@ fn zeros_of_either_sign_tie_on_the_index() {
 
 #[test]
 fn each_type_has_the_operations_of_its_class() {
-    for (scalar, defined) in [(I32, 12), (U8, 12), (Bool, 5), (F64, 6), (ComplexF32, 4), (DoubleInt, 4)] {
+    for (scalar, defined) in [(I32, 12), (U8, 12), (Bool, 5), (F64, 9), (ComplexF32, 4), (DoubleInt, 4)] {
         assert_eq!(Op::ALL.into_iter().filter_map(|op| Kernel::new(op, scalar)).count(), defined, "{scalar:?}");
     }
 }
