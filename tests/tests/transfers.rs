@@ -5,6 +5,7 @@ use striate_tests::{Run, cases, compile, mpiexec, tool};
 cases!(messages_arrive, "messages");
 cases!(messages_arrive_by_the_plainest_means, "messages", "STRIATE_SINGLE_COPY" = "off", "STRIATE_ISA" = "portable");
 cases!(windows_are_read_and_written, "windows");
+cases!(windows_treat_edge_cases_as_mpich_does, "window_edges");
 cases!(jobs_stay_within_their_limits, "limits");
 
 #[test]

@@ -2,11 +2,11 @@
 
 use striate_engine::rma::{self, Flavor};
 use striate_engine::{Buffer, RequestId};
-use striate_layout::Datatype;
 use striate_reduce::{Kernel, Scalar};
 
 use super::Win;
 use crate::coll::op::{Op, kernel};
+use crate::datatype::predefined::Family;
 use crate::datatype::{Shape, Type, buffer, element};
 use crate::p2p::{partner, request};
 use crate::prelude::*;
@@ -22,14 +22,15 @@ fn target(win: &Win, rank: Arg<i32>, disp: Arg<i64>, Shape { count, datatype }: 
 }
 
 /// The kernel of an accumulate, all of whose `others` datatypes must consist of the same type as the target's.
-fn accumulator(op: Arg<OpHandle>, target: &Datatype, others: &[Arg<DatatypeHandle>]) -> Result<Kernel> {
+fn accumulator(op: Arg<OpHandle>, shape: Shape, others: &[Arg<DatatypeHandle>]) -> Result<Kernel> {
+    let Shape { count, datatype: target } = shape;
     let Op::Predefined(builtin, name) = *Op::get(op)? else {
         return Err(op.reject(MPI_ERR_OP, "is not a predefined operation"));
     };
     for &other in others {
         let datatype = Type::committed(other)?;
         let scalar = |of| element(of).map(|element| element.scalar);
-        if datatype.size() > 0 && target.size() > 0 && scalar(datatype) != scalar(target) {
+        if count > 0 && datatype.size() > 0 && target.size() > 0 && scalar(datatype) != scalar(target) {
             return Err(
                 other.reject(MPI_ERR_TYPE, "does not consist of the same predefined type as the target's datatype")
             );
@@ -83,7 +84,7 @@ accesses! {
         if op.value == MPI_NO_OP {
             return Err(op.with("MPI_NO_OP").reject(MPI_ERR_OP, "is only for calls that fetch"));
         }
-        let kernel = accumulator(op, shape.datatype, &[origin_datatype])?;
+        let kernel = accumulator(op, shape, &[origin_datatype])?;
         let Some(target) = target(win, rank, disp, shape)? else { return Ok(()) };
         Ok(win.accumulate(&origin, None, target, kernel)?)
     }
@@ -98,7 +99,7 @@ accesses! {
             MPI_NO_OP => (Buffer::EMPTY, [result_datatype; 2]),
             _ => (buffer(origin_addr, origin_count, origin_datatype)?, [origin_datatype, result_datatype]),
         };
-        let kernel = accumulator(op, shape.datatype, &others)?;
+        let kernel = accumulator(op, shape, &others)?;
         let Some(target) = target(win, rank, disp, shape)? else { return Ok(()) };
         Ok(win.accumulate(&origin, Some(&result), target, kernel)?)
     }
@@ -138,6 +139,10 @@ pub fn mpi_compare_and_swap(
     disp: Arg<i64>,
     win: &Win,
 ) -> Result {
+    let family = element(Type::committed(datatype)?).map(|element| element.family);
+    if matches!(family, Some(Family::Real | Family::Complex | Family::Pair)) {
+        return Err(datatype.reject(MPI_ERR_TYPE, "is not an integer, a truth value or a byte"));
+    }
     let (one, element) = (one_of(datatype)?, |address| buffer(address, datatype.with(1), datatype));
     let (new, expected, result) = (element(origin_addr)?, element(compare_addr)?, element(result_addr)?);
     let Some(target) = target(win, rank, disp, Shape::new(one, datatype)?)? else { return Ok(()) };

@@ -159,9 +159,9 @@ pub fn mpi_win_shared_query(
     }
     let first_with_memory = || (0..found.comm().size()).find(|&rank| found.extent(rank).size > 0).unwrap_or(0);
     let rank = p2p::partner(found.comm(), rank)?.unwrap_or_else(first_with_memory);
-    let (base, bytes) =
-        if found.is_mapped(rank) { (found.base(rank), found.extent(rank).size) } else { (MPI_BOTTOM, 0) };
-    baseptr.set(base);
+    let bytes = if found.is_mapped(rank) { found.extent(rank).size } else { 0 };
+    // Programs written for MPICH tell a part without memory by its null address.
+    baseptr.set(if bytes > 0 { found.base(rank) } else { MPI_BOTTOM });
     size.set(bytes as i64);
     disp_unit.set_exact(found.extent(rank).unit as i64)
 }
