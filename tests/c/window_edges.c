@@ -23,6 +23,7 @@ CASE(atomic_calls_check_the_types_of_data_that_exists, 1) {
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
     MPI_Win_fence(0, win);
     CHECK_EQ(MPI_Accumulate(&other, 0, MPI_INT, 0, 0, 0, MPI_DOUBLE, MPI_SUM, win), MPI_SUCCESS);
+    CHECK_EQ(MPI_Accumulate(&other, 0, MPI_BYTE, 0, 0, 0, MPI_BYTE, MPI_SUM, win), MPI_SUCCESS);
     CHECK_CLASS(MPI_Accumulate(&other, 2, MPI_INT, 0, 0, 1, MPI_DOUBLE, MPI_SUM, win), MPI_ERR_TYPE);
     CHECK_CLASS(MPI_Compare_and_swap(&other, &same, &seen, MPI_DOUBLE, 0, 0, win), MPI_ERR_TYPE);
     MPI_Win_fence(0, win);

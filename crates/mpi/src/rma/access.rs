@@ -36,8 +36,8 @@ fn accumulator(op: Arg<OpHandle>, shape: Shape, others: &[Arg<DatatypeHandle>]) 
             );
         }
     }
-    // An empty datatype consists of nothing, and any kernel does nothing with it.
-    let idle = Kernel::new(builtin, Scalar::U8).filter(|_| target.size() == 0);
+    // Any kernel does nothing with no data, whatever its type.
+    let idle = Kernel::new(builtin, Scalar::U8).filter(|_| count == 0 || target.size() == 0);
     idle.map_or_else(|| kernel(op.with(name), builtin, target), Ok)
 }
 
