@@ -9,6 +9,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #define WORLD MPI_COMM_WORLD
 #define IGNORE MPI_STATUS_IGNORE
@@ -96,16 +97,35 @@ static void deny(int call) {
     CHECK_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}), 0);
 }
 
-/* The denials come in mid-run, after the calls have been seen to work. */
-CASE(large_messages_arrive_when_copies_between_processes_are_denied, 2, 3) {
-    enum { N = 6 << 20 };
-    int *out = malloc(N * sizeof *out), *in = malloc(N * sizeof *in), before = (rank + size - 1) % size;
-    for (int round = 0; round < 3; round++) {
-        for (int i = 0; i < N; i++) out[i] = i + rank + round;
-        MPI_Sendrecv(out, N, MPI_INT, (rank + 1) % size, 0, in, N, MPI_INT, before, 0, WORLD, IGNORE);
-        for (int i = 0; i < N; i++) CHECK(in[i] == i + before + round);
-        deny(round ? SYS_process_vm_readv : SYS_process_vm_writev);
+/* The sender makes no call until the message is there, or for long enough that the receiver tries to read it. */
+CASE(a_busy_sender_is_read_from_until_that_is_denied, 2, 3) {
+    enum { N = 1 << 20 };
+    static int data[N];
+    int *received;
+    MPI_Aint bytes;
+    MPI_Win win;
+    MPI_Win_allocate_shared(rank ? 0 : 4, 4, MPI_INFO_NULL, WORLD, &received, &win);
+    MPI_Win_shared_query(win, 0, &bytes, &(int){0}, &received);
+    pid_t sender = getpid();
+    MPI_Bcast(&sender, 1, MPI_INT, 0, WORLD);
+    int readable = rank == 1 && syscall(SYS_process_vm_readv, sender, &(struct iovec){data, 1}, 1, &(struct iovec){data, 1}, 1, 0) == 1;
+    if (rank == 1 && !readable && errno == EFAULT) readable = 1;
+    MPI_Bcast(&readable, 1, MPI_INT, 1, WORLD);
+    for (int round = 1; round <= 2; round++) {
+        MPI_Request request;
+        if (rank == 0) {
+            for (int i = 0; i < N; i++) data[i] = i + round;
+            MPI_Isend(data, N, MPI_INT, 1, 0, WORLD, &request);
+            do usleep(50000);
+            while (round == 1 && readable && !__atomic_load_n(received, __ATOMIC_ACQUIRE));
+            MPI_Wait(&request, IGNORE);
+        } else if (rank == 1) {
+            MPI_Recv(data, N, MPI_INT, 0, 0, WORLD, IGNORE), __atomic_store_n(received, 1, __ATOMIC_RELEASE);
+            for (int i = 0; i < N; i++) CHECK(data[i] == i + round);
+            deny(SYS_process_vm_readv);
+        }
     }
+    MPI_Win_free(&win);
 }
 
 /* The memory is one small file mapped again and again, and a private last page. */

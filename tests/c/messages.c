@@ -187,6 +187,7 @@ CASE(any_some_and_all_report_the_right_requests, 1) {
     CHECK(done == 2 && indices[0] == 1 && indices[1] == 3 && statuses[0].MPI_ERROR == MPI_SUCCESS);
     CHECK_ERROR(statuses[1].MPI_ERROR, MPI_ERR_TRUNCATE, "tag 3 has 8 bytes, but the buffer holds 4");
     MPI_Testsome(4, requests, &done, indices, statuses), CHECK_EQ(done, MPI_UNDEFINED);
+    MPI_Waitany(4, requests, &index, &statuses[1]), CHECK(index == MPI_UNDEFINED && statuses[1].MPI_ERROR == MPI_SUCCESS);
 }
 
 CASE(replacing_shifts_data_round_a_ring, 3) {

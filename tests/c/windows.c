@@ -95,10 +95,12 @@ CASE(a_target_is_served_while_it_computes, 2) {
             MPI_Wait(&request, MPI_STATUS_IGNORE);
             CHECK_SHAPE(&shape, in, 5, 1);
             MPI_Accumulate(&one, 1, MPI_INT, 1, w.starts[1], 1, MPI_INT, MPI_REPLACE, w.win);
+            MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE); /* with no flush before it */
             MPI_Win_unlock(1, w.win);
         } else {
             while (!__atomic_load_n(w.base, __ATOMIC_ACQUIRE)) {}
             CHECK_SHAPE(&shape, w.base + 1, 5, 1);
+            MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
         }
         MPI_Win_free(&w.win);
     }

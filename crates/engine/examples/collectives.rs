@@ -23,10 +23,10 @@ fn by_messages<'a>(comm: &'a Comm, bytes: usize, talks: fn(u32, u32) -> bool) ->
         let mut requests = Vec::new();
         for peer in (0..comm.size()).filter(|&peer| peer != me) {
             if talks(peer, me) {
-                requests.push(comm.irecv(block(&recv, peer), Pattern { source: Source::Rank(peer), tag: Some(0) })?);
+                requests.push(comm.irecv(&block(&recv, peer), Pattern { source: Source::Rank(peer), tag: Some(0) })?);
             }
             if talks(me, peer) {
-                requests.push(comm.isend(block(&send, peer), Some(peer), 0, Mode::Standard)?);
+                requests.push(comm.isend(&block(&send, peer), Some(peer), 0, Mode::Standard)?);
             }
         }
         if talks(me, me) {
@@ -64,18 +64,24 @@ fn row(comm: &Comm, kind: Kind, bytes: usize) -> Result<bool> {
     let (algorithms, emulation) = (probe.algorithms(), emulation(comm, kind, bytes)?);
     let mut contenders = vec![probe.contender(None)];
     contenders.extend(algorithms.iter().map(|&algorithm| probe.contender(Some(algorithm))));
-    if let Some(emulation) = &emulation {
-        contenders.push(Box::new(|| emulation().and_then(|()| probe.paced())));
-    }
     let times = race(comm, &contenders)?;
     let (best, algorithm) = times[1..].iter().zip(&algorithms).min().expect("every call has an algorithm");
     let ratio = |other: &u64| times[0] as f64 / *other as f64;
-    let against_emulation = times.get(1 + algorithms.len()).map(ratio);
+    // The emulation has buffers of its own, and in the same race would chill the caches for whoever came next.
+    let duel = |emulation: &Contender| {
+        race(comm, &[probe.contender(None), Box::new(|| emulation().and_then(|()| probe.paced()))])
+    };
+    let against_emulation = emulation.as_ref().map(duel).transpose()?.map(|times| times[0] as f64 / times[1] as f64);
     let holds = ratio(best).max(against_emulation.unwrap_or(0.0)) <= TOLERANCE;
     if comm.rank() == 0 {
         let emulated = against_emulation.map_or("-".into(), |ratio| format!("{ratio:.2}"));
+        let each = algorithms
+            .iter()
+            .zip(&times[1..])
+            .map(|(name, &time)| format!("  {name} {:.2}", time as f64 / *best as f64));
+        let all: String = each.collect();
         let (tuned, verdict) = (times[0] as f64 / 1e3, if holds { "" } else { "  slower" });
-        println!("{kind:15}{bytes:>9}{tuned:>11.2}{algorithm:>10}{:>8.2}{emulated:>12}{verdict}", ratio(best));
+        println!("{kind:15}{bytes:>9}{tuned:>11.2}{algorithm:>10}{:>8.2}{emulated:>12}{verdict:8}{all}", ratio(best));
     }
     Ok(holds)
 }

@@ -1,8 +1,15 @@
 //! A stream of bytes in the caller's memory. All of the engine's access to that memory goes through here.
 
-use striate_layout::{Datatype, Layout, Plan, copy_range};
+use striate_layout::{Datatype, Layout, copy_range};
+
+use striate_shm::courier::{self, Courier};
 
 use crate::Result;
+
+/// Packed bytes on their way to a ring wait in so much first-level cache.
+const STAGE: usize = 4096;
+/// So much of a ring is fetched before a kernel with gaps on its other side begins.
+const FETCHED: usize = 8192;
 
 /// Where a buffer's bytes live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,7 +20,7 @@ pub enum Memory {
 }
 
 /// A range of a layout's stream at an address.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Buffer {
     /// The first byte if there is no layout, and else the layout's origin.
     origin: *mut u8,
@@ -21,6 +28,13 @@ pub struct Buffer {
     start: usize,
     len: usize,
     memory: Memory,
+}
+
+impl Clone for Buffer {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        Self { layout: self.layout.clone(), ..*self }
+    }
 }
 
 // SAFETY: whoever makes a buffer vouches for its memory on whichever thread runs the engine.
@@ -46,7 +60,7 @@ impl Buffer {
     ///
     /// # Safety
     /// As for [`bytes`](Self::bytes).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn laid_out(origin: *const u8, layout: Layout) -> Self {
         let (origin, len) = (origin.cast_mut(), layout.size());
         match layout.dense() {
@@ -95,7 +109,7 @@ impl Buffer {
     ///
     /// # Panics
     /// If that goes past the end.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn part(&self, offset: usize, len: usize) -> Self {
         self.check(offset, len);
@@ -115,7 +129,7 @@ impl Buffer {
                 (None, _) => target.write(0, self.origin, len),
                 (_, None) => self.read(0, target.origin, len),
                 (Some(from), Some(to)) if len == from.size() && len == to.size() => {
-                    Plan::new(from, to).run(self.origin, target.origin);
+                    from.copy_to(self.origin, to, target.origin);
                 }
                 (Some(from), Some(to)) => {
                     copy_range((from, self.origin, self.start), (to, target.origin, target.start), len)
@@ -139,6 +153,14 @@ impl Buffer {
     #[inline(always)]
     pub(crate) fn contiguous(&self) -> Option<*mut u8> {
         self.layout.is_none().then_some(self.origin)
+    }
+
+    /// The first of `len` bytes from `offset` on, in a stream that is contiguous.
+    #[inline(always)]
+    pub(crate) fn contiguous_part(&self, offset: usize, len: usize) -> *mut u8 {
+        debug_assert!(self.layout.is_none());
+        self.check(offset, len);
+        self.origin.wrapping_add(offset)
     }
 
     /// The layout, if the buffer is all of one that has gaps.
@@ -179,6 +201,57 @@ impl Buffer {
             match &self.layout {
                 None => striate_layout::copy_bytes(self.origin.wrapping_add(position), to, len),
                 Some(layout) => layout.pack(self.origin, self.start + position, to, len),
+            }
+        }
+    }
+
+    /// Like [`read`](Self::read), into the bulk of a ring.
+    #[inline]
+    pub(crate) unsafe fn read_to_ring(&self, position: usize, to: *mut u8, len: usize, courier: &Courier) {
+        // SAFETY: the caller's promise. A ring's bulk begins a cache line, and so does each stage's share of it.
+        unsafe {
+            if self.layout.is_none() {
+                courier.put(self.contiguous_part(position, len), to, len);
+            } else if courier.streams(len) {
+                self.read_in_stages(position, to, len, courier);
+            } else {
+                // Narrow stores would keep too few lines on the way.
+                courier::prefetch::<true>(to, len.min(FETCHED));
+                self.read(position, to, len);
+            }
+        }
+        courier.settle(len);
+    }
+
+    #[inline(never)]
+    unsafe fn read_in_stages(&self, position: usize, to: *mut u8, len: usize, courier: &Courier) {
+        let mut small = [std::mem::MaybeUninit::<u8>::uninit(); STAGE];
+        let step = if self.grain() > 1 { len } else { STAGE };
+        let mut large = Vec::<u8>::with_capacity(if step > STAGE { step } else { 0 });
+        let stage = if step > STAGE { large.as_mut_ptr() } else { small.as_mut_ptr().cast() };
+        for done in (0..len).step_by(step) {
+            let step = step.min(len - done);
+            // SAFETY: the stage has room for a step, and is filled before it is read.
+            unsafe {
+                self.read(position + done, stage, step);
+                courier.put(stage, to.add(done), step);
+            }
+        }
+    }
+
+    /// Like [`write`](Self::write), out of a ring.
+    #[inline(always)]
+    pub(crate) unsafe fn write_from_ring(&self, position: usize, from: *const u8, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.layout {
+                None if len > 64 => courier::take(from, self.contiguous_part(position, len), len),
+                None => self.write(position, from, len),
+                Some(_) => {
+                    // Narrow loads would keep too few lines on the way.
+                    courier::prefetch::<false>(from, len.min(FETCHED));
+                    self.write(position, from, len);
+                }
             }
         }
     }

@@ -90,11 +90,7 @@ impl Host {
             _ => Crowding::Roomy,
         };
         let job = JobInfo { rank, size, appnum: boot.appnum(), universe_size: boot.universe_size() };
-        let mut rings = p2p::ring_size(size);
-        if settings.knobs[0] > 0 {
-            rings.bulk = settings.knobs[0] << 10;
-        }
-        Ok(Self { job, segment, rings, settings, crowding, cores })
+        Ok(Self { job, segment, rings: p2p::ring_size(size), settings, crowding, cores })
     }
 
     #[inline]

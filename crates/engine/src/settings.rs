@@ -5,16 +5,14 @@ use striate_layout::Isa;
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) struct Settings {
-    /// Whether to try `process_vm_readv` and `process_vm_writev`.
+    /// Whether to try `process_vm_readv`.
     pub single_copy: bool,
-    pub knobs: [usize; 12],
 }
 
 impl Settings {
     pub fn from_env() -> Result<Self> {
         Isa::forced().map_err(|cause| Error::new(ErrorKind::Startup, cause))?;
-        let knobs = std::array::from_fn(|i| std::env::var(format!("K{i}")).map_or(0, |v| v.parse().unwrap()));
-        Ok(Self { single_copy: switch("STRIATE_SINGLE_COPY")?.unwrap_or(true), knobs })
+        Ok(Self { single_copy: switch("STRIATE_SINGLE_COPY")?.unwrap_or(true) })
     }
 }
 

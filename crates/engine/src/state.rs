@@ -6,7 +6,7 @@ use striate_shm::{Channel, Guard, Guarded, Inbox, Remote, Segment};
 
 use crate::coll::run::Job;
 use crate::host::Host;
-use crate::p2p::{Arrival, Inbound, Outbound, Packet, Posted, Unexpected};
+use crate::p2p::{Arrival, Outbound, Packet, Posted, Sink, Unexpected};
 use crate::request::Table;
 use crate::rma::link::Link;
 use crate::slab::Slab;
@@ -28,12 +28,14 @@ pub(crate) struct State {
     pub requests: Table,
     pub inbox: Inbox<Packet>,
     /// For each ring of the inbox, the eager message that is arriving on it.
-    pub inbound: Vec<Inbound>,
+    pub sinks: Vec<Sink>,
     pub posted: Posted,
     pub unexpected: Unexpected,
     pub arrivals: Slab<Arrival>,
     /// The peers for which something waits for room in the ring.
     pub backlog: Vec<PeerId>,
+    /// The peer and length of the last eager message, while the ring is being readied for another like it.
+    pub to_ready: Option<(PeerId, usize)>,
     /// The requests whose schedules can go on.
     pub runnable: Vec<u32>,
     /// Schedules that must go on outside the lock, since they call the user.
@@ -89,11 +91,12 @@ impl State {
             peers: (0..host.job.size).map(peer).collect(),
             requests: Table::default(),
             inbox: Inbox::new(&host.segment, host.job.rank, Channel::Messages, host.rings),
-            inbound: Vec::new(),
+            sinks: Vec::new(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
             arrivals: Slab::default(),
             backlog: Vec::new(),
+            to_ready: None,
             runnable: Vec::new(),
             errands: Vec::new(),
             scratch: Vec::new(),

@@ -1,9 +1,12 @@
 //! Waits: makes progress, and between polls spins, yields and at last sleeps.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use striate_shm::Mailbox;
+
 use crate::host::{Crowding, host};
-use crate::rma::service::Attention;
+use crate::rma::service;
 use crate::state::{self, State};
 use crate::{Error, Result};
 
@@ -39,6 +42,8 @@ fn round<T>(check: &mut impl FnMut(&mut State) -> Option<T>) -> Result<Round<T>>
     };
     if polls > 0 {
         state.wake_threads();
+    } else if let Round::Idle = outcome {
+        state.ready_ring();
     }
     if let Some(job) = state.errands.pop() {
         drop(locked);
@@ -57,7 +62,7 @@ pub(crate) fn wait_for<T>(
     awaited: impl FnOnce() -> String,
     mut check: impl FnMut(&mut State) -> Option<T>,
 ) -> Result<T> {
-    let mut patience = Patience::default();
+    let (mut patience, _attention) = (Patience::default(), Attention::show(host().mailbox()));
     loop {
         match round(&mut check) {
             Ok(Round::Done(value)) => return Ok(value),
@@ -78,12 +83,31 @@ pub(crate) fn test<T>(mut check: impl FnMut(&mut State) -> Option<T>) -> Result<
         Round::Busy => None,
         Round::Idle => {
             // The caller is probably in a loop, and what it waits for may need this core.
-            if !crate::rma::service::serve() && host().crowding != Crowding::Roomy {
+            if !service::serve() && host().crowding != Crowding::Roomy {
                 std::thread::yield_now();
             }
             None
         }
     })
+}
+
+/// Tells peers, for as long as it lives, that a thread waits. With several threads it may wrongly say that none does,
+/// which only costs peers a slower way.
+struct Attention(&'static Mailbox);
+
+impl Attention {
+    #[inline(always)]
+    fn show(mailbox: &'static Mailbox) -> Self {
+        mailbox.attentive.store(true, Ordering::Relaxed);
+        Self(mailbox)
+    }
+}
+
+impl Drop for Attention {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.attentive.store(false, Ordering::Relaxed);
+    }
 }
 
 /// How long a wait has been idle.
@@ -92,7 +116,6 @@ struct Patience {
     spins: u32,
     since: Option<Instant>,
     stage: Stage,
-    attention: Attention,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -112,7 +135,7 @@ impl Patience {
 
     #[inline(always)]
     fn idle(&mut self) {
-        if self.attention.serve() {
+        if service::serve() {
             self.renew();
         } else if self.spins > 0 {
             self.spins -= 1;
@@ -143,8 +166,9 @@ impl Patience {
             }
             Stage::Yielding => self.stage = Stage::Sleeping(bell.arm(), FIRST_SLEEP),
             Stage::Sleeping(armed, limit) => {
-                self.attention = Attention::default();
+                host.mailbox().attentive.store(false, Ordering::Relaxed);
                 bell.sleep(armed, limit);
+                host.mailbox().attentive.store(true, Ordering::Relaxed);
                 self.stage = Stage::Sleeping(bell.arm(), (limit * 4).min(LONGEST_SLEEP));
             }
         }

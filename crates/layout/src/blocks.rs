@@ -16,6 +16,7 @@ pub(crate) struct Run {
 #[derive(PartialEq, Eq)]
 pub(crate) struct Blocks {
     pub measures: Measures,
+    pub shortest: usize,
     pub longest: usize,
     pub disjoint: bool,
     pub offsets: Box<[isize]>,
@@ -31,7 +32,8 @@ impl Blocks {
         let measures =
             runs.iter().try_fold(Measures::default(), |all, run| all.then(Measures::of_run(run.offset, run.len)?))?;
         let longest = runs.iter().map(|run| run.len).max().unwrap_or(0);
-        let starts = runs.iter().any(|run| run.len != longest).then(|| {
+        let shortest = runs.iter().map(|run| run.len).min().unwrap_or(0);
+        let starts = (shortest < longest).then(|| {
             let ends = runs.iter().scan(0, |end, run| {
                 *end += run.len;
                 Some(*end)
@@ -39,7 +41,7 @@ impl Blocks {
             std::iter::once(0).chain(ends).collect()
         });
         let offsets = runs.iter().map(|run| run.offset).collect();
-        let mut blocks = Self { measures, longest, disjoint: false, offsets, starts };
+        let mut blocks = Self { measures, shortest, longest, disjoint: false, offsets, starts };
         blocks.disjoint =
             runs.is_sorted_by(|a, b| a.offset + a.len as isize <= b.offset) || blocks.lie_apart(|len| len);
         Ok(blocks)

@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 use smallvec::SmallVec;
 
 use crate::blocks::Blocks;
-use crate::kernel::Window;
+use crate::kernel::{Shortcut, Window};
 use crate::sequence::Sequence;
-use crate::{Cursor, Error, Result, narrow};
+use crate::{Cursor, Error, Isa, Result, narrow};
 
 /// Which bytes, in which order, relative to an origin. Cheap to clone.
 ///
@@ -22,6 +22,7 @@ pub(crate) struct Node {
     pub measures: Measures,
     /// No byte is named twice, so moves into the layout may go in any order. False when that is not evident.
     pub disjoint: bool,
+    pub shortcut: Option<Shortcut>,
     /// The permutation for the innermost loop, made on first use.
     pub window: OnceLock<Option<Box<Window>>>,
 }
@@ -182,7 +183,7 @@ impl Nest {
 
     /// The span of the loops around `inner` bytes, if each loop steps over all that the finer ones cover.
     fn disjoint_span(&self, inner: usize) -> Option<usize> {
-        let mut loops = self.loops.clone();
+        let mut loops = SmallVec::<[Loop; 3]>::from_slice(&self.loops);
         loops.sort_unstable_by_key(|each| each.stride.unsigned_abs());
         loops.iter().try_fold(inner, |span, each| {
             let stride = each.stride.unsigned_abs();
@@ -204,7 +205,13 @@ impl Nest {
 
     pub fn finish(self) -> Result<Layout> {
         let measures = self.measures()?;
-        Ok(Layout(Arc::new(Node { disjoint: self.is_disjoint(), nest: self, measures, window: OnceLock::new() })))
+        Ok(Layout(Arc::new(Node {
+            disjoint: self.is_disjoint(),
+            shortcut: Shortcut::new(&self, Isa::active()),
+            nest: self,
+            measures,
+            window: OnceLock::new(),
+        })))
     }
 }
 
@@ -260,6 +267,7 @@ impl Layout {
 
     /// Whether the two are evidently the same bytes in the same order. Layouts built differently may not be
     /// recognised, even if they are.
+    #[inline]
     pub fn same_as(&self, other: &Self) -> bool {
         let (a, b) = (&self.0.nest, &other.0.nest);
         Arc::ptr_eq(&self.0, &other.0) || a.offset == b.offset && a.same_shape(b)

@@ -11,10 +11,10 @@ impl Layout {
     /// # Safety
     /// `position + len` is at most the size. The layout's bytes at `origin` are readable, `packed` is writable for
     /// `len` bytes, and the two do not overlap.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn pack(&self, origin: *const u8, position: usize, packed: *mut u8, len: usize) {
-        // SAFETY: the caller's promise, and the active instruction set is available. Packing only reads `origin`.
-        unsafe { transfer::<true>(Isa::active(), &self.0, origin.cast_mut(), position, packed, len) }
+        // SAFETY: the caller's promise. Packing only reads `origin`.
+        unsafe { transfer::<true>(&self.0, origin.cast_mut(), position, packed, len) }
     }
 
     /// Copies `len` bytes of the stream, from `position` on, out of `packed` and into the layout at `origin`.
@@ -22,10 +22,10 @@ impl Layout {
     ///
     /// # Safety
     /// As for [`pack`](Self::pack), with the layout's bytes writable and `packed` readable.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn unpack(&self, origin: *mut u8, position: usize, packed: *const u8, len: usize) {
-        // SAFETY: the caller's promise, and the active instruction set is available. Unpacking only reads `packed`.
-        unsafe { transfer::<false>(Isa::active(), &self.0, origin, position, packed.cast_mut(), len) }
+        // SAFETY: the caller's promise. Unpacking only reads `packed`.
+        unsafe { transfer::<false>(&self.0, origin, position, packed.cast_mut(), len) }
     }
 
     /// The fewest bytes of the stream that use whole cache lines of the layout. Packing in smaller steps fetches
@@ -45,15 +45,27 @@ impl Layout {
 }
 
 /// # Safety
-/// That of [`Layout::pack`] or [`Layout::unpack`], and `isa` is available.
-pub(crate) unsafe fn transfer<const PACK: bool>(
-    isa: Isa,
+/// That of [`Layout::pack`] or [`Layout::unpack`].
+#[inline(always)]
+unsafe fn transfer<const PACK: bool>(node: &Node, origin: *mut u8, position: usize, packed: *mut u8, len: usize) {
+    // SAFETY: the caller's promise; a shortcut is made for the active instruction set.
+    unsafe {
+        match &node.shortcut {
+            Some(shortcut) if len == node.measures.size => shortcut.run(way::<PACK>(), ends::<PACK>(origin, packed)),
+            _ => transfer_pieces::<PACK>(node, origin, position, packed, len),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn transfer_pieces<const PACK: bool>(
     node: &Node,
     origin: *mut u8,
     position: usize,
     mut packed: *mut u8,
     len: usize,
 ) {
+    let isa = Isa::active();
     debug_assert!(position + len <= node.measures.size);
     if len == node.measures.size
         && let Some((&outer, inner)) = node.nest.loops.split_last()
@@ -69,7 +81,7 @@ pub(crate) unsafe fn transfer<const PACK: bool>(
         let moved = unsafe {
             match piece {
                 Piece::Run { at, len } => {
-                    ends(at).copy(len);
+                    kernel::copy_bytes(ends(at).from, ends(at).to, len);
                     len
                 }
                 Piece::Blocks { at, blocks, indices } => {

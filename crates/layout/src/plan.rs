@@ -28,7 +28,6 @@ struct Joint {
 
 impl<'a> Plan<'a> {
     /// Plans to copy as many bytes as the shorter stream has.
-    #[inline]
     pub fn new(from: &'a Layout, to: &'a Layout) -> Self {
         Self { from, to, joint: Joint::new(from, to) }
     }
@@ -61,7 +60,6 @@ impl<'a> Plan<'a> {
     ///
     /// # Safety
     /// The source's bytes are readable, the target's are writable, and no byte is in both.
-    #[inline]
     pub unsafe fn run(&self, from: *const u8, to: *mut u8) {
         let Some(Joint { offsets, run, levels }) = &self.joint else {
             // SAFETY: the caller's promise, over the shorter stream.
@@ -82,6 +80,23 @@ impl<'a> Plan<'a> {
         // SAFETY: the joint nest pairs the same bytes as the two streams do, and the caller vouches for those.
         unsafe {
             kernel::move_nest(isa, Way::Mirror, ends, body, &mut Levels::from_slice(levels), target.disjoint, window)
+        }
+    }
+}
+
+impl Layout {
+    /// Copies this layout at `from` to `target` at `to`, as a [`Plan`] made for one run does.
+    ///
+    /// # Safety
+    /// That of [`Plan::run`].
+    #[inline(always)]
+    pub unsafe fn copy_to(&self, from: *const u8, target: &Self, to: *mut u8) {
+        // SAFETY: the caller's promise; a shortcut is made for the active instruction set.
+        unsafe {
+            match &self.0.shortcut {
+                Some(shortcut) if self.same_as(target) => shortcut.run(Way::Mirror, Ends { from, to }),
+                _ => Plan::new(self, target).run(from, to),
+            }
         }
     }
 }

@@ -89,6 +89,16 @@ fn listed(runs: &[Run]) -> Result<Nest> {
     })
 }
 
+/// Cuts a long list back into equal blocks, if merging has joined only a few. Those need no table of lengths.
+fn even_out(runs: &[Run]) -> Option<Vec<Run>> {
+    let len = runs.iter().map(|run| run.len).min().filter(|_| runs.len() > Blocks::RECORD)?;
+    let blocks =
+        runs.iter().try_fold(0, |blocks, run| run.len.is_multiple_of(len).then_some(blocks + run.len / len))?;
+    let cut =
+        |&Run { offset, len: all }| (0..all).step_by(len).map(move |at| Run { offset: offset + at as isize, len });
+    (blocks > runs.len() && blocks <= 2 * runs.len()).then(|| runs.iter().flat_map(cut).collect())
+}
+
 /// The runs as a nest, with every regular stride in them turned into a loop.
 pub(crate) fn find_strides(mut runs: &[Run]) -> Result<Nest> {
     let mut loops = SmallVec::<[Loop; 4]>::new();
@@ -96,7 +106,9 @@ pub(crate) fn find_strides(mut runs: &[Run]) -> Result<Nest> {
         loops.push(Loop { count: runs.len() / period, stride });
         runs = &runs[..period];
     }
-    loops.iter().rev().try_fold(listed(runs)?, |nest, each| nest.repeated(each.count, each.stride))
+    loops.iter().rev().try_fold(listed(even_out(runs).as_deref().unwrap_or(runs))?, |nest, each| {
+        nest.repeated(each.count, each.stride)
+    })
 }
 
 /// The shortest prefix that makes the whole list when repeated, and the stride at which it repeats.

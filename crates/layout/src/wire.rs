@@ -132,7 +132,9 @@ impl Layout {
         loop {
             match decoder.word()? {
                 ROOT => {
-                    return decoder.nest(0).and_then(|all| decoder.rest.is_empty().then_some(all).ok_or(Error::Damaged));
+                    return decoder
+                        .nest(0)
+                        .and_then(|all| decoder.rest.is_empty().then_some(all).ok_or(Error::Damaged));
                 }
                 kind @ (EQUAL_BLOCKS | BLOCKS | PARTS) => {
                     let body = decoder.body(kind)?;

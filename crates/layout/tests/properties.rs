@@ -93,6 +93,7 @@ fn each_rewrite_simplifies_and_keeps_the_order() {
         (nest(&[(0, 4)], &[(3, 4), (5, 12)]), "at 0: 60 bytes"),
         (nest(&[(0, 4)], &[(6, 8), (5, 48)]), "at 0: 30 x (stride 8) 4 bytes"),
         (nest(&[(0, 4)], &[(2, 8), (50, 20)]), "at 0: 50 x (stride 20) 8 bytes in 2 blocks"),
+        (nest(&Vec::from_iter((0..20).map(|i| (2 * i * i, 2))), &[]), "at 0: 40 bytes in 20 blocks"),
         (nest(&grid, &[]), "at 0: 4 x (stride 100) 6 x (stride 10) 2 bytes"),
         (nest(&[(0, 1), (2, 3), (10, 1), (12, 3)], &[]), "at 0: 2 x (stride 10) 4 bytes in 2 blocks"),
     ] {

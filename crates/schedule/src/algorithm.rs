@@ -34,7 +34,7 @@ impl Algorithm {
             Kind::Gather | Kind::Scatter => &[Linear, Binomial, Knomial],
             Kind::Gatherv | Kind::Scatterv => &[Linear],
             Kind::Allgather => &[Flat, Linear, Doubling, Bruck, Ring, TwoLevel],
-            Kind::Allgatherv => &[Flat, Bruck, Ring],
+            Kind::Allgatherv => &[Flat, Linear, Bruck, Ring],
             Kind::Alltoall => &[Flat, Pairwise, Bruck],
             Kind::Alltoallv => &[Flat, Pairwise],
             Kind::Reduce => &[Linear, Binomial, Knomial, Pipeline, Halving, TwoLevel],
@@ -61,6 +61,7 @@ impl Algorithm {
                 (_, TwoLevel) => group.host_count() > 1,
                 (Kind::Gather | Kind::Scatter, Binomial | Knomial)
                 | (Kind::Allgatherv | Kind::Alltoall, Bruck)
+                | (Kind::Allgatherv, Linear)
                 | (Kind::Allreduce | Kind::Scan | Kind::Exscan, Flat) => small,
                 (Kind::Alltoall, Flat) => small || !call.in_place,
                 (Kind::Alltoallv, Flat) => !call.in_place,

@@ -10,6 +10,8 @@ const LATENCY: f64 = 250.0;
 const NETWORK_LATENCY: f64 = 10_000.0;
 /// A core passing from one rank to another.
 const SWITCH: f64 = 1_000.0;
+/// How much dearer a message is for a rank that has just got its core back, with cold caches.
+const COLD: f64 = 2.5;
 /// Sending or receiving a message.
 const OVERHEAD: f64 = 45.0;
 /// Sending, receiving or copying a byte.
@@ -104,6 +106,7 @@ impl Work {
             (Kind::Bcast, _) => tree(n),
             (Kind::Gather | Kind::Gatherv | Kind::Scatter | Kind::Scatterv, _) => blocks(n),
             (Kind::Allgather, Linear) => blocks(n).then(tree(p * n)),
+            (Kind::Allgatherv, Linear) => blocks(n).then(tree(p * n)).then(even(0, 0.0, p * n)),
             (Kind::Allgatherv, Bruck) => even(log, 3.0 * levels + p / 4.0, 3.0 * p * n),
             (Kind::Allgather, Bruck) => even(log, 3.0 * levels, 2.0 * others * n),
             (Kind::Allgather, Doubling) => even(log, 2.0 * levels, 2.0 * others * n),
@@ -142,13 +145,15 @@ impl Work {
 
     fn nanoseconds(&self, ranks: u32, ranks_per_core: u32, across_hosts: bool) -> f64 {
         let (mut round, byte) = if across_hosts { (NETWORK_LATENCY, BYTE + NETWORK_BYTE) } else { (LATENCY, BYTE) };
+        let mut overhead = OVERHEAD;
         if ranks_per_core > 1 {
+            overhead *= COLD;
             // A message waits until its receiver's turn on a core comes round.
             round += SWITCH * f64::from(ranks_per_core);
         }
         let cores = f64::from(ranks.div_ceil(ranks_per_core.max(1)));
-        let path = self.path_messages * OVERHEAD + self.path_bytes * byte;
-        let shared = (self.messages * OVERHEAD + self.bytes * byte) / cores;
+        let path = self.path_messages * overhead + self.path_bytes * byte;
+        let shared = (self.messages * overhead + self.bytes * byte) / cores;
         // Neither bound is ever met in full while the other is near.
         f64::from(self.rounds) * round + path.max(shared) + 0.1 * path.min(shared)
     }
@@ -193,6 +198,7 @@ fn repeats_another(call: &Call, size: u32, algorithm: Algorithm) -> bool {
         (Kind::Bcast, Pipeline) => size <= 2,
         (_, Binomial | Bruck | Ring | Direct)
         | (Kind::Allgather | Kind::Scan, Doubling)
+        | (Kind::Allgatherv, Linear)
         | (Kind::Allreduce | Kind::Scan | Kind::Exscan, Flat) => size <= 2,
         (_, Pairwise) => size <= 2 && !call.in_place,
         _ => false,

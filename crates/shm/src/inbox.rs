@@ -30,6 +30,7 @@ pub struct Inbox<P> {
     rings: Vec<Receiver<P>>,
     attention: Vec<Attention>,
     by_offset: HashMap<u64, usize>,
+    by_writer: Vec<Option<u32>>,
     watched: Vec<usize>,
     polls: u32,
 }
@@ -39,7 +40,17 @@ impl<P: Copy> Inbox<P> {
     pub fn new(segment: &'static Segment, rank: u32, channel: Channel, size: RingSize) -> Self {
         let door = &segment.mailbox(rank).doors[channel as usize];
         let (rings, attention, watched) = (Vec::new(), Vec::new(), Vec::new());
-        Self { segment, door, size, rings, attention, by_offset: HashMap::new(), watched, polls: 0 }
+        Self {
+            segment,
+            door,
+            size,
+            rings,
+            attention,
+            by_offset: HashMap::new(),
+            by_writer: Vec::new(),
+            watched,
+            polls: 0,
+        }
     }
 
     /// Brings the watched rings up to date. Call it once for each poll.
@@ -58,6 +69,12 @@ impl<P: Copy> Inbox<P> {
         &self.watched
     }
 
+    /// The ring from a writer, once it has been answered.
+    #[inline(always)]
+    pub fn ring_from(&mut self, writer: u32) -> Option<&mut Receiver<P>> {
+        self.rings.get_mut((*self.by_writer.get(writer as usize)?)? as usize)
+    }
+
     /// A ring by its index.
     #[inline(always)]
     pub fn ring(&mut self, index: usize) -> &mut Receiver<P> {
@@ -71,7 +88,10 @@ impl<P: Copy> Inbox<P> {
         while offset != 0 {
             let index = *self.by_offset.entry(offset).or_insert(self.rings.len());
             if index == self.rings.len() {
-                self.rings.push(Receiver::open(self.segment, offset, self.size)?);
+                let ring = Receiver::open(self.segment, offset, self.size)?;
+                self.by_writer.resize(self.by_writer.len().max(ring.writer() as usize + 1), None);
+                self.by_writer[ring.writer() as usize] = Some(index as u32);
+                self.rings.push(ring);
                 self.attention.push(Attention::Cold);
             }
             offset = self.rings[index].answer();
@@ -137,7 +157,7 @@ mod tests {
         let watched = inbox.watched().to_vec();
         let take = |index| {
             let ring = inbox.ring(index);
-            let (value, bulk) = ring.peek()?;
+            let (&value, bulk) = ring.peek()?;
             // SAFETY: the bulk is this side's until it advances.
             assert!(unsafe { &*bulk }.iter().all(|&byte| byte == value as u8));
             ring.advance(bulk.len());

@@ -8,6 +8,7 @@
 compile_error!("Striate runs only on Linux.");
 
 mod bell;
+pub mod courier;
 mod guarded;
 mod handover;
 mod inbox;

@@ -21,7 +21,7 @@ pub struct Mailbox {
     pub bell: Padded<Bell>,
     /// Wakes the rank's helper thread.
     pub helper: Padded<Bell>,
-    /// A thread is awake in a wait, and serves one-sided requests, so the helper can sleep on.
+    /// A thread is awake in a wait, so it serves one-sided requests and fills rings without being woken.
     pub attentive: Padded<AtomicBool>,
     /// For each channel, the offset of the last ring that asked to be watched; each links to the one before.
     pub(crate) doors: [Padded<AtomicU64>; 2],

@@ -1,4 +1,4 @@
-//! Copies to and from another process's private memory, where the kernel permits that.
+//! Copies from another process's private memory, where the kernel permits that.
 
 use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering};
 
@@ -27,18 +27,9 @@ impl Identity {
     }
 }
 
-/// A process whose memory this one may read and write.
+/// A process whose memory this one may read.
 #[derive(Clone, Copy, Debug)]
 pub struct Remote(libc::pid_t);
-
-type SystemCall = unsafe extern "C" fn(
-    libc::pid_t,
-    *const libc::iovec,
-    libc::c_ulong,
-    *const libc::iovec,
-    libc::c_ulong,
-    libc::c_ulong,
-) -> isize;
 
 impl Remote {
     /// The owner of a mailbox, if it has joined and its memory can be read.
@@ -55,26 +46,13 @@ impl Remote {
     /// # Safety
     /// `to` is writable for `len` bytes.
     pub unsafe fn read(self, from: usize, to: *mut u8, len: usize) -> bool {
-        // SAFETY: the caller's promise; the kernel checks the other side.
-        unsafe { self.copy(libc::process_vm_readv, to, from, len) }
-    }
-
-    /// Copies to the process, and says whether all of it arrived.
-    ///
-    /// # Safety
-    /// `from` is readable for `len` bytes, and the process has offered the bytes at `to`.
-    pub unsafe fn write(self, from: *const u8, to: usize, len: usize) -> bool {
-        // SAFETY: the caller's promise.
-        unsafe { self.copy(libc::process_vm_writev, from.cast_mut(), to, len) }
-    }
-
-    unsafe fn copy(self, call: SystemCall, here: *mut u8, there: usize, len: usize) -> bool {
         let mut done = 0;
         // One call moves less than 2 GiB.
         while done < len {
             let vector = |base: *mut u8| libc::iovec { iov_base: base.wrapping_add(done).cast(), iov_len: len - done };
-            // SAFETY: both vectors lie within what the caller vouches for.
-            match unsafe { call(self.0, &vector(here), 1, &vector(std::ptr::without_provenance_mut(there)), 1, 0) } {
+            let (here, there) = (vector(to), vector(std::ptr::without_provenance_mut(from)));
+            // SAFETY: the caller vouches for this side, and the kernel checks the other.
+            match unsafe { libc::process_vm_readv(self.0, &here, 1, &there, 1, 0) } {
                 ..=0 => return false,
                 moved => done += moved as usize,
             }

@@ -7,9 +7,14 @@ use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, compiler_fence};
 
+use crate::courier::{Courier, TRIAL, prefetch};
 use crate::{Channel, Mailbox, Mapping, Padded, Result, Segment};
 
 const LINE: usize = 64;
+/// The most bulk that a writer claims before it has something to write.
+const CLAIMED: usize = 16 << 10;
+/// How many cells ahead the writer claims lines.
+const AHEAD: usize = 8;
 
 /// The reader does not poll the ring, so the writer must knock.
 const COLD: u32 = 0;
@@ -94,7 +99,12 @@ impl<P> End<P> {
 
     #[inline(always)]
     fn cell(&self) -> &Cell<P> {
-        let index = self.cells as usize & (self.size.cells - 1);
+        self.cell_after(0)
+    }
+
+    #[inline(always)]
+    fn cell_after(&self, others: usize) -> &Cell<P> {
+        let index = (self.cells as usize + others) & (self.size.cells - 1);
         // SAFETY: the cells follow the control block, and all of a cell is atomic or in an `UnsafeCell`.
         unsafe { &*std::ptr::from_ref(self.control()).add(1).cast::<Cell<P>>().add(index) }
     }
@@ -114,6 +124,9 @@ pub struct Sender<P> {
     offset: u64,
     reader: &'static Mailbox,
     channel: Channel,
+    courier: Courier,
+    /// The position in the bulk up to which lines have been claimed.
+    claimed: u64,
     /// The reader's returns, as last seen.
     cells_read: u64,
     bulk_read: u64,
@@ -126,7 +139,17 @@ impl<P: Copy> Sender<P> {
         let offset = segment.allocate(size.bytes())?;
         let end = End::map(segment, offset, size)?;
         end.control().setup.writer.store(from, Ordering::Relaxed);
-        Ok(Self { end, offset, reader: segment.mailbox(to), channel, cells_read: 0, bulk_read: 0, tally: 0 })
+        Ok(Self {
+            end,
+            offset,
+            reader: segment.mailbox(to),
+            channel,
+            courier: Courier::default(),
+            claimed: 0,
+            cells_read: 0,
+            bulk_read: 0,
+            tally: 0,
+        })
     }
 
     /// The reader's mailbox.
@@ -184,16 +207,57 @@ impl<P: Copy> Sender<P> {
         })
     }
 
+    /// The courier for the next cell's `bulk` bytes, none of which may have been written yet.
+    #[inline(always)]
+    pub fn courier(&mut self, bulk: usize) -> &Courier {
+        if self.courier.wants_trial(bulk)
+            && CLAIMED + TRIAL <= self.end.size.bulk / 2
+            && let Some(spare) = self.room(CLAIMED + TRIAL)
+        {
+            // SAFETY: the ring grants the bytes, and they hold nothing yet.
+            unsafe { self.courier.trial(spare.add(CLAIMED)) }
+        }
+        if self.end.bulk + bulk as u64 <= self.claimed { &Courier::PLAIN } else { &self.courier }
+    }
+
+    /// Takes a few more lines of the next `len` bulk bytes away from the reader, so that writing them will not have to.
+    /// It is for a writer with nothing better to do, and says whether there are more to take.
+    #[inline]
+    pub fn claim_ahead(&mut self, len: usize) -> bool {
+        const STEP: usize = 8 * LINE;
+        self.claimed = self.claimed.max(self.end.bulk);
+        prefetch::<true>(self.end.mapping.base().wrapping_add(self.claimed as usize & (self.end.size.bulk - 1)), STEP);
+        self.claimed += STEP as u64;
+        self.claimed < self.end.bulk + len.min(CLAIMED) as u64
+    }
+
+    /// Asks for the next cell's line, so that it comes while the bulk is being written.
+    #[inline(always)]
+    pub fn expect_cell(&self) {
+        prefetch::<true>(std::ptr::from_ref(self.end.cell()).cast(), 1);
+    }
+
     /// Publishes a packet with the `bulk` bytes that were put in place. It does not ring a bell.
     ///
     /// # Safety
     /// [`room`](Self::room) has granted `bulk` bytes since the last cell was published.
     #[inline(always)]
     pub unsafe fn publish(&mut self, packet: P, bulk: usize) {
+        // SAFETY: the caller's promise, and the packet is written.
+        unsafe { self.publish_with(bulk, |place| _ = place.write(packet)) }
+    }
+
+    /// Like [`publish`](Self::publish), with the packet built in place. A load that overlaps several recent stores waits
+    /// for them to commit, and they may be in line behind a store to the ring, so copying a packet can cost a miss.
+    ///
+    /// # Safety
+    /// That of [`publish`](Self::publish), and `write` initialises the packet.
+    #[inline(always)]
+    pub unsafe fn publish_with(&mut self, bulk: usize, write: impl FnOnce(&mut MaybeUninit<P>)) {
         let cell = self.end.cell();
         // SAFETY: there is room, so the reader is done with this cell and will not look inside before it is stamped.
         unsafe {
-            cell.packet.get().write(MaybeUninit::new(packet));
+            write(&mut *cell.packet.get());
             cell.bulk.get().write(bulk as u32);
         }
         // Release: publishes the packet and the bulk.
@@ -202,6 +266,8 @@ impl<P: Copy> Sender<P> {
         if bulk > 0 {
             self.end.bulk = self.end.stretch(bulk).1;
         }
+        // Stores commit in order, so without this a burst of messages would take its cache misses one by one.
+        prefetch::<true>(std::ptr::from_ref(self.end.cell_after(AHEAD)).cast(), 1);
         // No fence here; `Inbox` makes up for a stale look.
         compiler_fence(Ordering::SeqCst);
         if self.end.control().setup.attention.load(Ordering::Acquire) == COLD {
@@ -240,6 +306,12 @@ impl<P: Copy> Receiver<P> {
         self.writer
     }
 
+    /// Asks for the lines where the next cell's bulk would be if it had `len` bytes, so that they come with the cell's.
+    #[inline(always)]
+    pub fn expect_bulk(&self, len: usize) {
+        prefetch::<false>(self.end.stretch(len).0, len);
+    }
+
     /// Whether there is a packet to read.
     #[inline(always)]
     pub fn is_ready(&self) -> bool {
@@ -249,11 +321,11 @@ impl<P: Copy> Receiver<P> {
 
     /// The next packet and its bulk bytes, which are the reader's to read and write until [`advance`](Self::advance).
     #[inline(always)]
-    pub fn peek(&self) -> Option<(P, *mut [u8])> {
+    pub fn peek(&self) -> Option<(&P, *mut [u8])> {
         let cell = self.end.cell();
         self.is_ready().then(|| {
             // SAFETY: the cell is published, and the writer leaves it alone until it is returned.
-            let (packet, bulk) = unsafe { (cell.packet.get().read().assume_init(), cell.bulk.get().read() as usize) };
+            let (packet, bulk) = unsafe { ((*cell.packet.get()).assume_init_ref(), cell.bulk.get().read() as usize) };
             (packet, std::ptr::slice_from_raw_parts_mut(self.end.stretch(bulk).0, bulk))
         })
     }
@@ -277,7 +349,9 @@ impl<P: Copy> Receiver<P> {
         self.end.control().returns.tally.store(self.tally, Ordering::Relaxed);
     }
 
-    pub(crate) fn read(&self) -> u64 {
+    /// How many cells have been read.
+    #[inline]
+    pub fn read(&self) -> u64 {
         self.end.cells
     }
 

@@ -8,17 +8,19 @@ use striate_schedule::Algorithm;
 use crate::Choice;
 
 /// At most this many algorithms are tried.
-const MOST_CANDIDATES: usize = 4;
+const MOST_CANDIDATES: usize = 6;
 /// An algorithm is not tried if it is estimated to be this many times slower than the default.
 const HOPELESS: f64 = 2.0;
 /// Each candidate runs in this many bursts, taking turns with the others. The median burst counts.
-const BURSTS: usize = 3;
+const BURSTS: usize = 5;
+/// Nanoseconds that a burst should last, for the skew between ranks at its start not to matter.
+const BURST: f64 = 30e3;
 /// Trials wait until their estimated cost is this part of the time spent in the key's calls, plus [`GRACE`].
 const BUDGET: f64 = 0.02;
 /// Nanoseconds that even the shortest run takes besides.
 const GRACE: f64 = 1e6;
 /// A candidate must take less than this part of the default's time to replace it.
-const MARGIN: f64 = 0.97;
+const MARGIN: f64 = 0.95;
 
 /// What to do for one call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +56,7 @@ impl Tuning {
     pub fn new(ranked: &[(Algorithm, f64)]) -> Tuning {
         let (default, cheapest) = (ranked[0].0, ranked[0].1.max(1.0));
         let hopeful = ranked.iter().take(MOST_CANDIDATES).take_while(|(_, cost)| *cost <= HOPELESS * cheapest);
-        let burst = if cheapest < 50e3 { 9 } else { 3 };
+        let burst = ((BURST / cheapest) as u64).clamp(if cheapest < 50e3 { 9 } else { 3 }, 65);
         // An estimate that is equal to the default's is still likely to be a tenth off.
         let excess: f64 = hopeful.clone().skip(1).map(|(_, cost)| cost - 0.9 * cheapest).sum();
         let waste = excess * (BURSTS as u64 * burst) as f64;

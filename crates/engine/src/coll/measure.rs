@@ -12,9 +12,9 @@ use crate::host::host;
 use crate::{Buffer, Comm, Result};
 
 /// A batch of calls is timed as a whole, and lasts at least this long.
-const BATCH: Duration = Duration::from_millis(2);
+const BATCH: Duration = Duration::from_millis(1);
 /// Contenders take turns for this many batches each, and the median counts.
-const BATCHES: usize = 7;
+const BATCHES: usize = 21;
 const WORD: usize = size_of::<u64>();
 
 /// The operations that have a choice of algorithms, and whose size all ranks know.
@@ -29,6 +29,8 @@ pub type Contender<'a> = Box<dyn Fn() -> Result + 'a>;
 /// The nanoseconds that each contender takes on the slowest rank. Every rank gets the same numbers.
 pub fn race(comm: &Comm, contenders: &[Contender]) -> Result<Vec<u64>> {
     let batch = |contender: &Contender, calls: u32| {
+        // The first call meets the caches as the last contender left them.
+        contender()?;
         comm.barrier()?;
         let started = Instant::now();
         (0..calls).try_for_each(|_| contender())?;
@@ -38,7 +40,6 @@ pub fn race(comm: &Comm, contenders: &[Contender]) -> Result<Vec<u64>> {
     let mut trials = Vec::new();
     for contender in contenders {
         let mut calls = 1;
-        contender()?;
         while batch(contender, calls)? < BATCH {
             calls *= 2;
         }

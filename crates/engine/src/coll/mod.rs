@@ -9,6 +9,7 @@ mod plan;
 pub(crate) mod run;
 mod settings;
 mod slices;
+mod sprint;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 

@@ -11,7 +11,7 @@ use crate::comm::Route;
 use crate::error::room_for;
 use crate::p2p::{Combine, Key};
 use crate::request::{Heir, Recipe};
-use crate::state::{self, State};
+use crate::state::{self, Locked, State};
 use crate::{Buffer, Comm, Mode, PeerId, RequestId, Result, wait};
 
 /// Scratch memory up to this size is kept for the next collective, which then takes no page faults.
@@ -41,11 +41,26 @@ pub(crate) struct Operands<'a> {
 
 /// All that a run needs and does not change.
 #[derive(Clone, Copy)]
-struct Script<'a> {
-    route: &'a Route,
-    tag: u32,
-    schedule: &'a Schedule,
-    operands: Operands<'a>,
+pub(super) struct Script<'a> {
+    pub route: &'a Route,
+    pub tag: u32,
+    pub schedule: &'a Schedule,
+    pub operands: Operands<'a>,
+}
+
+impl Operands<'_> {
+    #[inline(always)]
+    pub(super) fn are_contiguous(&self) -> bool {
+        let all = |buffers: &[Buffer]| buffers.iter().all(|buffer| buffer.contiguous().is_some());
+        all(self.send) && all(self.recv)
+    }
+}
+
+impl Script<'_> {
+    #[inline(always)]
+    pub fn key(&self, source: u32) -> Key {
+        Key { context: self.route.context + 1, source, tag: self.tag }
+    }
 }
 
 /// A reduction over contiguous operands.
@@ -112,7 +127,7 @@ impl Fold {
 impl Route {
     /// The process that a schedule calls `peer`, and what that one calls this.
     #[inline(always)]
-    fn resolve(&self, peer: u32) -> (PeerId, u32) {
+    pub(super) fn resolve(&self, peer: u32) -> (PeerId, u32) {
         match &self.remote {
             Some(remote) if peer < remote.size() => (remote.peer(peer), self.rank),
             Some(remote) => (self.group.peer(peer - remote.size()), remote.size() + self.rank),
@@ -124,7 +139,6 @@ impl Route {
 impl Run {
     #[inline(always)]
     fn begin(&mut self, state: &mut State, Script { schedule, operands, .. }: Script) -> Result {
-        self.next = 0;
         if schedule.scratch > self.scratch.capacity() {
             self.scratch = match state.scratch.capacity() >= schedule.scratch {
                 true => std::mem::take(&mut state.scratch),
@@ -132,7 +146,7 @@ impl Run {
             };
         }
         let buffers = operands.send.iter().chain(operands.recv);
-        if operands.reduction.is_some() && buffers.clone().any(|buffer| buffer.contiguous().is_none()) {
+        if operands.reduction.is_some() && !operands.are_contiguous() {
             let stage = |buffer: &Buffer| {
                 room_for(buffer.len(), "a reduction").inspect(|copy| buffer.copy_to(&spare(copy, buffer.len())))
             };
@@ -170,8 +184,8 @@ impl Run {
     /// Runs steps until one must wait, or call the user.
     #[inline(always)]
     fn advance(&mut self, state: &mut State, script: Script) -> Result<Advance> {
-        let Script { route, tag, schedule, operands } = script;
-        let (heir, key) = (Heir::Parent(self.request), |source| Key { context: route.context + 1, source, tag });
+        let Script { route, schedule, operands, .. } = script;
+        let (heir, key) = (Heir::Parent(self.request), |source| script.key(source));
         loop {
             let fold = match schedule.steps.get(self.next) {
                 None | Some(Step::Wait) if state.requests[self.request].remaining > 1 => return Ok(Advance::Blocked),
@@ -187,17 +201,16 @@ impl Run {
                         Step::Wait => None,
                         Step::Send { to, from } => {
                             let (peer, source) = route.resolve(to);
-                            state.send(peer, key(source), buffer(from), Mode::Standard, 0, heir).map(|_| None)?
+                            state.send(peer, key(source), &buffer(from), Mode::Standard, 0, heir).map(|_| None)?
                         }
-                        Step::Recv { from, into } => state.receive(key(from), buffer(into), 0, heir).map(|_| None)?,
+                        Step::Recv { from, into } => state.receive(key(from), &buffer(into), 0, heir).map(|_| None)?,
                         Step::RecvReduce { from, with, into, incoming } => {
                             let (with, into) = (buffer(with), buffer(into));
                             self.receive_and_reduce(state, key(from), operands, (with, into), incoming)
                                 .map(|()| None)?
                         }
                         Step::Copy { from, into } => {
-                            answer_peers(state, from.len);
-                            buffer(from).copy_to(&buffer(into));
+                            copy_beside_transfers(state, &buffer(from), &buffer(into));
                             None
                         }
                         Step::Reduce { left, right, into } => {
@@ -248,6 +261,22 @@ impl Run {
     }
 }
 
+/// Copies in pieces, with a poll after each. That keeps peers fed, and a send that reads the same lines as the copy,
+/// such as another rank's share of a cyclic array, finds them in cache.
+fn copy_beside_transfers(state: &mut State, from: &Buffer, into: &Buffer) {
+    answer_peers(state, from.len());
+    let needs_plan = from.contiguous().or(into.contiguous()).is_none();
+    if needs_plan {
+        return from.copy_to(into);
+    }
+    let step = state.host.fragment(from.len(), from.grain().max(into.grain()));
+    for done in (0..from.len()).step_by(step) {
+        let len = step.min(from.len() - done);
+        from.part(done, len).copy_to(&into.part(done, len));
+        answer_peers(state, len);
+    }
+}
+
 #[inline(always)]
 fn answer_peers(state: &mut State, len: usize) {
     if len >= LONG_STEP {
@@ -259,12 +288,18 @@ impl Comm {
     /// Runs a schedule to its end. All members give the same `tag`, which no other collective in flight has.
     #[inline(always)]
     pub(crate) fn run(&self, tag: u32, schedule: &Schedule, operands: Operands) -> Result {
-        let (script, mut run) = (Script { route: &self.route, tag, schedule, operands }, Run::default());
-        {
-            let mut state = state::lock();
-            run.request = state.requests.add(0, Heir::Caller)?;
-            run.begin(&mut state, script).inspect_err(|_| state.requests.remove(run.request))?;
+        let (script, mut state) = (Script { route: &self.route, tag, schedule, operands }, state::lock());
+        match state.sprint(&script)? {
+            next if next == schedule.steps.len() => Ok(()),
+            next => Self::run_from(next, script, state),
         }
+    }
+
+    #[inline(never)]
+    fn run_from(next: usize, script: Script, mut state: Locked) -> Result {
+        let mut run = Run { request: state.requests.add(0, Heir::Caller)?, next, ..Run::default() };
+        run.begin(&mut state, script).inspect_err(|_| state.requests.remove(run.request))?;
+        drop(state);
         let mut started = false;
         loop {
             let advance = |state: &mut State| {
@@ -281,7 +316,7 @@ impl Comm {
                 }
             };
             let Some(fold) = wait::wait_for(|| "a collective".into(), advance)?? else { return Ok(()) };
-            fold.run(operands.reduction)?;
+            fold.run(script.operands.reduction).map_err(|fault| state::lock().fault.insert(fault).clone())?;
             started = false;
         }
     }
@@ -367,7 +402,7 @@ impl State {
     pub fn start_job(&mut self, index: u32) -> Result {
         let mut job = self.requests[index].job.take().expect("the request is a schedule's");
         let (run, script) = job.parts();
-        run.request = index;
+        (run.request, run.next) = (index, 0);
         let begun = run.begin(self, script);
         match begun {
             Ok(()) => self.resume(job),

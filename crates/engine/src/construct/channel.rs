@@ -31,7 +31,7 @@ impl Channel {
     pub fn exchange(&self, to: Option<PeerId>, words: &[u64], from: Option<PeerId>) -> Result<Vec<u64>> {
         // SAFETY: the send is waited for below, whatever becomes of the receive.
         let out = unsafe { Buffer::bytes(words.as_ptr().cast(), size_of_val(words)) };
-        let send = self.comm.isend(out, to.map(|peer| peer.0), self.tag, Mode::Standard)?;
+        let send = self.comm.isend(&out, to.map(|peer| peer.0), self.tag, Mode::Standard)?;
         let received = from.map_or(Ok(Vec::new()), |peer| self.receive(peer));
         send.wait()?.into_result().and(received)
     }

@@ -28,7 +28,7 @@ impl Key {
     pub const ANY: u32 = u32::MAX;
 
     #[inline(always)]
-    fn admits(self, envelope: Self) -> bool {
+    pub fn admits(self, envelope: Self) -> bool {
         self.context == envelope.context
             && (self.source == envelope.source || self.source == Self::ANY)
             && (self.tag == envelope.tag || self.tag == Self::ANY)
@@ -156,6 +156,11 @@ impl<const WAYS: usize> Queue<WAYS> {
 pub(crate) struct Posted(Queue<1>);
 
 impl Posted {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.0.recent.is_empty() && self.0.lists.is_empty()
+    }
+
     #[inline(always)]
     pub fn push(&mut self, pattern: Key, id: u32) {
         self.0.recent.push_back((pattern, id));

@@ -11,8 +11,8 @@ mod send;
 pub(crate) use self::matching::{Key, Posted, Unexpected};
 pub(crate) use self::packet::Packet;
 pub use self::protocol::protocol_table;
-pub(crate) use self::protocol::ring_size;
-pub(crate) use self::receive::{Arrival, Combine, Inbound};
+pub(crate) use self::protocol::{WHOLE, ring_size};
+pub(crate) use self::receive::{Arrival, Combine, Sink};
 pub(crate) use self::send::Outbound;
 use crate::request::{Heir, Recipe};
 use crate::state::{self, State};
@@ -74,26 +74,26 @@ impl State {
         &mut self,
         peer: PeerId,
         key: Key,
-        buffer: Buffer,
+        buffer: &Buffer,
         mode: Mode,
         label: u32,
         heir: Heir,
     ) -> Result<RequestId> {
-        let position = if mode == Mode::Standard { self.try_send(peer, key, &buffer)? } else { Some(0) };
+        let position = if mode == Mode::Standard { self.try_send(peer, key, buffer)? } else { Some(0) };
         let Some(position) = position else { return Ok(RequestId::SENT) };
         let send = self.requests.add(label, heir).inspect_err(|fault| {
             // Half a message is in the ring, and nothing can follow it.
             self.fault = (position > 0).then(|| fault.clone());
         })?;
         let id = self.requests.id(send);
-        self.finish_send(send, peer, (key, buffer), mode, position).map(|()| id)
+        self.finish_send(send, peer, (key, buffer.clone()), mode, position).map(|()| id)
     }
 
     #[inline(always)]
-    pub(crate) fn receive(&mut self, pattern: Key, buffer: Buffer, label: u32, heir: Heir) -> Result<RequestId> {
+    pub(crate) fn receive(&mut self, pattern: Key, buffer: &Buffer, label: u32, heir: Heir) -> Result<RequestId> {
         let receive = self.requests.add(label, heir)?;
         let id = self.requests.id(receive);
-        self.requests[receive].buffer = buffer;
+        self.requests[receive].buffer = buffer.clone();
         self.start_receive(receive, pattern).map(|()| id)
     }
 }
@@ -117,27 +117,37 @@ impl Comm {
 
     /// Starts a send.
     #[inline(always)]
-    pub fn isend(&self, buffer: Buffer, to: Option<u32>, tag: u32, mode: Mode) -> Result<RequestId> {
+    pub fn isend(&self, buffer: &Buffer, to: Option<u32>, tag: u32, mode: Mode) -> Result<RequestId> {
         let Some(to) = to else { return Ok(RequestId::SENT) };
         state::lock().send(self.partners().peer(to), self.envelope(tag), buffer, mode, self.label(), Heir::Caller)
     }
 
     /// Sends, and waits until the send is complete.
     #[inline(always)]
-    pub fn send(&self, buffer: Buffer, to: Option<u32>, tag: u32, mode: Mode) -> Result {
+    pub fn send(&self, buffer: &Buffer, to: Option<u32>, tag: u32, mode: Mode) -> Result {
         self.isend(buffer, to, tag, mode)?.finish()
     }
 
     /// Starts a receive.
     #[inline(always)]
-    pub fn irecv(&self, buffer: Buffer, pattern: Pattern) -> Result<RequestId> {
+    pub fn irecv(&self, buffer: &Buffer, pattern: Pattern) -> Result<RequestId> {
         let Some(key) = self.key(pattern) else { return RequestId::finished(self.label(), Status::NULL) };
         state::lock().receive(key, buffer, self.label(), Heir::Caller)
     }
 
     /// Receives a message.
     #[inline(always)]
-    pub fn recv(&self, buffer: Buffer, pattern: Pattern) -> Result<Completion> {
+    pub fn recv(&self, buffer: &Buffer, pattern: Pattern) -> Result<Completion> {
+        if let (Source::Rank(rank), Some(key)) = (pattern.source, self.key(pattern))
+            && let Some(status) = state::lock().receive_directly(self.partners().peer(rank), key, buffer, None, || true)
+        {
+            return Ok(Completion { status, error: None, label: self.label() });
+        }
+        self.recv_by_request(buffer, pattern)
+    }
+
+    #[inline(never)]
+    fn recv_by_request(&self, buffer: &Buffer, pattern: Pattern) -> Result<Completion> {
         self.irecv(buffer, pattern)?.wait()
     }
 
@@ -153,10 +163,10 @@ impl Comm {
         // One count is this call's own, so that the first child to finish does not end the request.
         (state.requests[both].remaining, state.requests[both].status) = (1, Status::NULL);
         if let Some(to) = to {
-            state.send(self.partners().peer(to), self.envelope(tag), out, Mode::Standard, 0, Heir::Parent(both))?;
+            state.send(self.partners().peer(to), self.envelope(tag), &out, Mode::Standard, 0, Heir::Parent(both))?;
         }
         if let Some(key) = self.key(pattern) {
-            state.receive(key, into, 0, Heir::StatusTo(both))?;
+            state.receive(key, &into, 0, Heir::StatusTo(both))?;
         }
         state.count_down(both, 1);
         Ok(state.requests.id(both))

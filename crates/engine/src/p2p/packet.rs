@@ -12,10 +12,10 @@ pub(crate) const SMALL: usize = 32;
 /// There are tags to spare, so an extension to an envelope (a signature, a call site) can be a cell of its own that
 /// goes just before it, and costs nothing when absent.
 #[derive(Clone, Copy)]
-#[repr(u8)]
+#[repr(u32)]
 pub(crate) enum Packet {
     /// A whole message.
-    Small { len: u8, key: Key, bytes: [MaybeUninit<u8>; SMALL] },
+    Small { len: u32, key: Key, bytes: MaybeUninit<[u64; SMALL / 8]> },
     /// A message of `total` bytes, the first of which are in the bulk.
     Eager { key: Key, total: usize },
     /// The next bytes of the last eager message.
@@ -23,13 +23,10 @@ pub(crate) enum Packet {
     /// A message that waits for its receive. `address` is that of contiguous data, or zero. The bulk may hold the
     /// sender's layout, if it would like to pack in another order.
     Offer { send: u32, key: Key, total: usize, address: usize },
-    /// Asks for `start..end` of an offer, in pieces of at least `grain`; or written straight to the buffer at
-    /// `address`, if that is not zero. The bulk may hold the layout to pack by.
-    Accept { send: u32, receive: u32, start: usize, end: usize, grain: usize, address: usize },
+    /// Asks for the first `len` bytes of an offer, in pieces of at least `grain`. The bulk may hold the layout to pack by.
+    Accept { send: u32, receive: u32, len: usize, grain: usize },
     /// Accepted bytes, in the bulk.
     Data { receive: u32, position: usize },
-    /// Accepted bytes have been written to the receiver's memory.
-    Written { receive: u32, len: usize },
     /// The receiver has read that many bytes of an offer itself, or has no room for them.
     Taken { send: u32, len: usize },
     /// Asks to cancel an offer.

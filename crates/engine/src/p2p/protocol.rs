@@ -1,6 +1,9 @@
 //! The one table that chooses how a message travels, from its size, its layout and its peer.
 
-use striate_shm::RingSize;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use striate_shm::{Mailbox, RingSize};
 
 use super::packet::SMALL;
 use crate::Buffer;
@@ -8,28 +11,23 @@ use crate::host::{Crowding, Host};
 
 /// The longest message that is sent before its receive is known.
 const EAGER: usize = 128 << 10;
+/// The longest message that is never cut into pieces.
+pub(crate) const WHOLE: usize = 4096;
 /// The payload of unexpected messages that one process holds, at most, if it has up to 1,024 peers.
 const UNEXPECTED: usize = 64 << 20;
 /// From this size on, a sender that would have to transpose offers its layout, in case the receiver can undo that.
 const REORDER: usize = 16 << 10;
-/// From this size on, each side copies half of contiguous data by system call.
-const SPLIT: usize = 8 << 20;
+/// Pieces are an eighth of a message, from [`WHOLE`] up to this.
+const LONGEST_FRAGMENT: usize = 32 << 10;
+/// With a smaller ring than this, ranks that share cores spend more on taking turns than on copying.
+const ROOMY_RING: usize = 128 << 10;
+/// How long a sender may take from its offer to its wait, and still count as waiting.
+const GRACE: Duration = Duration::from_micros(3);
 
 /// The rings of a job with so many ranks on the host. Those that a rank writes take under 3 MiB up to 64 ranks.
 pub(crate) fn ring_size(ranks: u32) -> RingSize {
     let bulk = ((2 << 20) / ranks.next_power_of_two() as usize).clamp(16 << 10, 256 << 10);
     RingSize { cells: (bulk / 256).min(256), bulk }
-}
-
-/// How the bytes of a message travel once it has been offered and matched.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Rendezvous {
-    /// Through the ring, packed by the sender while the receiver unpacks.
-    Pipeline,
-    /// Read by the receiver, so that the sender need not run.
-    Read,
-    /// Half read by the receiver and half written by the sender.
-    Split,
 }
 
 impl Host {
@@ -41,17 +39,19 @@ impl Host {
 
     #[inline]
     pub(super) fn is_eager(&self, buffer: &Buffer) -> bool {
-        let eager = if self.settings.knobs[1] > 0 { self.settings.knobs[1] << 10 } else { EAGER };
-        buffer.len() <= eager.min(self.rings.bulk / 2) && !wants_reordering(buffer)
+        buffer.len() <= EAGER.min(self.rings.bulk / 2) && !wants_reordering(buffer)
     }
 
-    /// For `len` bytes that are contiguous on both sides.
-    pub(super) fn rendezvous(&self, len: usize) -> Rendezvous {
-        let split = if self.settings.knobs[2] > 0 { self.settings.knobs[2] << 10 } else { SPLIT };
-        match self.crowding {
-            Crowding::Roomy if len < split => Rendezvous::Pipeline,
-            Crowding::Roomy => Rendezvous::Split,
-            _ => Rendezvous::Read,
+    /// Whether the receiver of contiguous data had better read it by system call. The ring is faster, but only while
+    /// the sender is there to fill it.
+    pub(super) fn prefers_reading(&self, sender: &Mailbox) -> bool {
+        let is_away = || !sender.attentive.load(Ordering::Relaxed);
+        if self.crowding != Crowding::Roomy {
+            return self.rings.bulk < ROOMY_RING || is_away();
+        }
+        is_away() && {
+            let since = Instant::now();
+            std::iter::repeat_with(is_away).take_while(|_| since.elapsed() < GRACE).all(|away| away)
         }
     }
 
@@ -59,8 +59,10 @@ impl Host {
     /// long ones cost less each. It is a multiple of 64, so that no piece cuts an operand of a reduction.
     #[inline]
     pub(crate) fn fragment(&self, len: usize, grain: usize) -> usize {
-        let k = |i: usize, default| if self.settings.knobs[i] > 0 { self.settings.knobs[i] } else { default };
-        let wanted = (len / k(3, 8)).clamp(k(4, 2048), k(5, 16384));
+        if len <= WHOLE {
+            return WHOLE;
+        }
+        let wanted = (len / 8).clamp(WHOLE, LONGEST_FRAGMENT);
         wanted.next_multiple_of(grain).min(self.rings.bulk / 2).next_multiple_of(64)
     }
 }
@@ -78,7 +80,6 @@ pub fn protocol_table(ranks: u32) -> Vec<(String, &'static str)> {
         (format!("up to {} KiB", eager >> 10), "eagerly through the ring, packing overlapped with unpacking"),
         (format!("from {} KiB, transposed", REORDER >> 10), "in the order that suits both layouts, once matched"),
         ("larger, or synchronous".into(), "through the ring once matched, packing overlapped with unpacking"),
-        (format!("from {} MiB, contiguous", SPLIT >> 20), "each side copies half by system call, where permitted"),
-        ("larger, contiguous, more ranks than cores".into(), "the receiver copies by system call, where permitted"),
+        ("larger, contiguous, the sender busy".into(), "read by the receiver with a system call, where permitted"),
     ]
 }

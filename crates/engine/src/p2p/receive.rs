@@ -5,17 +5,21 @@ use std::mem::MaybeUninit;
 use striate_layout::{Layout, Plan};
 use striate_reduce::Kernel;
 use striate_schedule::Side;
+use striate_shm::Receiver;
 
 use super::packet::{Packet, SMALL};
-use super::protocol::Rendezvous;
+use super::protocol::WHOLE;
 use super::{Key, Source};
 use crate::error::room_for;
+use crate::host::Crowding;
 use crate::request::Role;
-use crate::state::State;
-use crate::{Error, ErrorKind, PeerId, Result, Status, me};
+use crate::state::{self, Peer, State};
+use crate::{Buffer, Error, ErrorKind, PeerId, Result, Status, me};
 
 /// A writer that waits for room is woken after so many cells, and after each that had bulk.
-const WAKE_EVERY: u32 = 16;
+const WAKE_EVERY: u64 = 16;
+/// How often to look for a short message, while all else waits: for about two microseconds.
+const DIRECT_SPINS: u32 = 64;
 
 /// Makes a receive combine what arrives with a contiguous operand, straight out of the ring.
 #[derive(Clone, Copy)]
@@ -36,7 +40,7 @@ pub(crate) struct Arrival {
 }
 
 enum Payload {
-    Small([MaybeUninit<u8>; SMALL]),
+    Small(MaybeUninit<[u64; SMALL / 8]>),
     /// As much as has come.
     Eager(Vec<u8>),
     Offer(Offer),
@@ -48,16 +52,9 @@ struct Offer {
     layout: Option<Layout>,
 }
 
-/// The state of one incoming ring.
+/// Where the rest of the last eager message on an incoming ring goes.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Inbound {
-    /// Where the rest of the last eager message goes.
-    sink: Sink,
-    cells: u32,
-}
-
-#[derive(Clone, Copy, Default)]
-enum Sink {
+pub(crate) enum Sink {
     #[default]
     Nowhere,
     Arrival(u32),
@@ -87,7 +84,80 @@ fn truncated(key: Key, total: usize, room: usize) -> Error {
     Error::new(ErrorKind::Truncated, cause)
 }
 
+/// Puts `len` bytes of a message, which are readable at `from`, in their place.
+#[inline(always)]
+unsafe fn store(buffer: &Buffer, combine: Option<&Combine>, position: usize, from: *const u8, len: usize) {
+    match (combine, buffer.contiguous()) {
+        _ if len == 0 => {}
+        (Some(&Combine { ref kernel, with, incoming }), Some(into)) => {
+            let with = std::ptr::with_exposed_provenance(with + position);
+            let (left, right) = if incoming == Side::Left { (from, with) } else { (with, from) };
+            // SAFETY: the operand is as long as the buffer, in which the caller has found room for the bytes.
+            unsafe { kernel.apply(left, right, into.add(position), len & !(kernel.unit() - 1)) }
+        }
+        // SAFETY: the caller's promise.
+        _ => unsafe { buffer.write_from_ring(position, from, len) },
+    }
+}
+
+/// Returns a cell to its writer, who may be asleep for want of room.
+#[inline(always)]
+fn hand_back(ring: &mut Receiver<Packet>, bulk: usize, writer: &Peer) {
+    ring.advance(bulk);
+    if bulk > 0 || ring.read().is_multiple_of(WAKE_EVERY) {
+        writer.job.mailbox(writer.rank).bell.ring();
+    }
+}
+
 impl State {
+    /// Receives a short message with no request, if it is the next cell from `peer` and no other receive or message
+    /// has a prior claim. If `patient()`, it allows a moment for the cell to come.
+    #[inline(always)]
+    pub fn receive_directly(
+        &mut self,
+        peer: PeerId,
+        pattern: Key,
+        buffer: &Buffer,
+        combine: Option<&Combine>,
+        patient: impl FnOnce() -> bool,
+    ) -> Option<Status> {
+        if buffer.len() > WHOLE
+            || !self.posted.is_empty()
+            || self.unexpected.find(pattern, false).is_some()
+            || self.fault.is_some()
+        {
+            return None;
+        }
+        let mut ring = self.inbox.ring_from(peer.0)?;
+        if !ring.is_ready() {
+            let may_spin = self.host.crowding == Crowding::Roomy && self.backlog.is_empty() && !state::is_threaded();
+            let mut spins = if may_spin && patient() { DIRECT_SPINS } else { 0 };
+            while !ring.is_ready() {
+                spins = spins.checked_sub(1)?;
+                if buffer.len() > SMALL {
+                    ring.expect_bulk(buffer.len().min(512));
+                }
+                self.ready_ring();
+                std::hint::spin_loop();
+                ring = self.inbox.ring_from(peer.0)?;
+            }
+        }
+        let (packet, bulk) = ring.peek()?;
+        let (key, from, len) = match *packet {
+            Packet::Small { len, key, ref bytes } => (key, bytes.as_ptr().cast(), len as usize),
+            Packet::Eager { key, total } if total == bulk.len() => (key, bulk.cast_const().cast(), total),
+            _ => return None,
+        };
+        if !pattern.admits(key) || len > buffer.len() {
+            return None;
+        }
+        // SAFETY: the bytes are in the ring, and this side's until it advances.
+        unsafe { store(buffer, combine, 0, from, len) };
+        ring.add_to_tally(bulk.len() as u64);
+        hand_back(ring, bulk.len(), &self.peers[peer.0 as usize]);
+        Some(status(key, len))
+    }
+
     /// Has a request, whose buffer is set, receive the first message that `pattern` admits.
     #[inline(always)]
     pub fn start_receive(&mut self, receive: u32, pattern: Key) -> Result {
@@ -131,17 +201,8 @@ impl State {
     fn deliver(&mut self, receive: u32, position: usize, from: *const u8, len: usize) {
         let request = &self.requests[receive];
         let kept = len.min(request.buffer.len().saturating_sub(position));
-        match (request.combine, request.buffer.contiguous()) {
-            _ if kept == 0 => {}
-            (Some(Combine { kernel, with, incoming }), Some(into)) => {
-                let with = std::ptr::with_exposed_provenance(with + position);
-                let (left, right) = if incoming == Side::Left { (from, with) } else { (with, from) };
-                // SAFETY: the operand is as long as the buffer, in which `kept` bytes at `position` lie.
-                unsafe { kernel.apply(left, right, into.add(position), kept - kept % kernel.unit()) }
-            }
-            // SAFETY: `from` is in a ring or in the engine's own memory.
-            _ => unsafe { request.buffer.write(position, from, kept) },
-        }
+        // SAFETY: `from` is in a ring or in the engine's own memory.
+        unsafe { store(&request.buffer, request.combine.as_ref(), position, from, kept) };
         self.count_down(receive, len);
     }
 
@@ -149,7 +210,7 @@ impl State {
     fn begin_eager(&mut self, receive: u32, ring: usize, total: usize, first: &[u8]) {
         self.inbox.ring(ring).add_to_tally(first.len() as u64);
         if first.len() < total {
-            self.inbound[ring].sink = Sink::Request { receive, position: first.len() };
+            *self.sink(ring) = Sink::Request { receive, position: first.len() };
         }
         self.deliver(receive, 0, first.as_ptr(), first.len());
     }
@@ -172,41 +233,41 @@ impl State {
     #[inline(never)]
     fn receive_cell(&mut self, ring: usize) -> Result {
         let Some((packet, bulk)) = self.inbox.ring(ring).peek() else { return Ok(()) };
-        if ring >= self.inbound.len() {
-            self.inbound.resize(ring + 1, Inbound::default());
-        }
-        // SAFETY: the bulk is this side's until the ring advances, below.
-        let bulk = unsafe { &*bulk };
-        match packet {
+        // SAFETY: the cell and its bulk are this side's until the ring advances, below.
+        let (packet, bulk) = unsafe { (&*std::ptr::from_ref(packet), &*bulk) };
+        match *packet {
             Packet::Small { len, key, ref bytes } => match self.posted.take(key) {
                 Some(receive) => {
-                    self.bind(receive, key, len.into());
-                    self.deliver(receive, 0, bytes.as_ptr().cast(), len.into());
+                    self.bind(receive, key, len as usize);
+                    self.deliver(receive, 0, bytes.as_ptr().cast(), len as usize);
                 }
-                None => _ = self.keep(Arrival { key, total: len.into(), ring, payload: Payload::Small(*bytes) }),
+                None => _ = self.keep(Arrival { key, total: len as usize, ring, payload: Payload::Small(*bytes) }),
             },
             Packet::Eager { key, total } => self.on_eager(ring, key, total, bulk)?,
             Packet::More => self.on_more(ring, bulk),
             Packet::Data { receive, position } => self.deliver(receive, position, bulk.as_ptr(), bulk.len()),
-            _ => self.on_control(ring, packet, bulk)?,
+            _ => self.on_control(ring, *packet, bulk)?,
         }
-        let (inbound, ring) = (&mut self.inbound[ring], self.inbox.ring(ring));
-        ring.advance(bulk.len());
-        inbound.cells = inbound.cells.wrapping_add(1);
-        if !bulk.is_empty() || inbound.cells.is_multiple_of(WAKE_EVERY) {
-            let writer = &self.peers[ring.writer() as usize];
-            writer.job.mailbox(writer.rank).bell.ring();
-        }
+        let ring = self.inbox.ring(ring);
+        hand_back(ring, bulk.len(), &self.peers[ring.writer() as usize]);
         Ok(())
     }
 
+    fn sink(&mut self, ring: usize) -> &mut Sink {
+        if ring >= self.sinks.len() {
+            self.sinks.resize(ring + 1, Sink::Nowhere);
+        }
+        &mut self.sinks[ring]
+    }
+
+    #[inline(never)]
     fn keep(&mut self, arrival: Arrival) -> u32 {
         let (key, index) = (arrival.key, self.arrivals.insert(arrival));
         self.unexpected.push(key, index);
         index
     }
 
-    #[inline]
+    #[inline(never)]
     fn on_eager(&mut self, ring: usize, key: Key, total: usize, first: &[u8]) -> Result {
         if let Some(receive) = self.posted.take(key) {
             self.bind(receive, key, total);
@@ -214,17 +275,16 @@ impl State {
         } else {
             let mut bytes = room_for(total, "a message that came before its receive")?;
             bytes.extend_from_slice(first);
-            self.inbound[ring].sink =
-                Sink::Arrival(self.keep(Arrival { key, total, ring, payload: Payload::Eager(bytes) }));
+            *self.sink(ring) = Sink::Arrival(self.keep(Arrival { key, total, ring, payload: Payload::Eager(bytes) }));
         }
         Ok(())
     }
 
-    #[inline]
+    #[inline(never)]
     fn on_more(&mut self, ring: usize, more: &[u8]) {
-        match self.inbound[ring].sink {
+        match self.sinks[ring] {
             Sink::Request { receive, position } => {
-                self.inbound[ring].sink = Sink::Request { receive, position: position + more.len() };
+                self.sinks[ring] = Sink::Request { receive, position: position + more.len() };
                 self.inbox.ring(ring).add_to_tally(more.len() as u64);
                 self.deliver(receive, position, more.as_ptr(), more.len());
             }
@@ -249,9 +309,10 @@ impl State {
                 }
                 self.keep(Arrival { key, total, ring, payload: Payload::Offer(offer) });
             }
-            Packet::Written { receive: request, len } | Packet::Taken { send: request, len } => {
-                self.count_down(request, len)
+            Packet::Accept { send, receive, len, grain } => {
+                return self.on_accept(peer, (send, receive), len, grain, bulk);
             }
+            Packet::Taken { send, len } => self.count_down(send, len),
             Packet::Withdraw { send, key } => {
                 let arrivals = &self.arrivals;
                 let is_it = |arrival| matches!(&arrivals[arrival].payload, Payload::Offer(offer) if offer.send == send);
@@ -261,7 +322,9 @@ impl State {
                 }
             }
             Packet::Withdrawn { send } => self.complete_cancelled(send),
-            _ => return self.on_accept(peer, packet, bulk),
+            Packet::Small { .. } | Packet::Eager { .. } | Packet::More | Packet::Data { .. } => {
+                unreachable!("data is not control")
+            }
         }
         Ok(())
     }
@@ -278,30 +341,16 @@ impl State {
         }
         let reordered = layout.and_then(|layout| self.reorder(receive, &layout));
         let buffer = &self.requests[receive].buffer;
-        let (grain, first) = (buffer.grain(), buffer.contiguous().filter(|_| address != 0 && !combines));
-        let ask = |start, end, address| Packet::Accept { send, receive, start, end, grain, address };
-        let way = self.host.rendezvous(len);
-        // What the receiver reads itself, and what does not fit.
-        let mut taken = total - len;
-        match first
-            .filter(|_| way != Rendezvous::Pipeline && len > 0)
-            .and_then(|first| Some((first, self.remote(peer)?)))
-        {
-            None if len == 0 => {}
-            None => self.send_control(peer, ask(0, len, 0), reordered.unwrap_or_default())?,
-            Some((first, remote)) => {
-                let mine = if way == Rendezvous::Split { (len / 2).next_multiple_of(64).min(len) } else { len };
-                if mine < len {
-                    self.send_control(peer, ask(mine, len, first.addr()), Vec::new())?;
-                }
-                // SAFETY: the buffer is contiguous and has at least `len` bytes.
-                if unsafe { remote.read(address, first, mine) } {
-                    taken += mine;
-                } else {
-                    self.send_control(peer, ask(0, mine, 0), Vec::new())?;
-                }
-            }
+        let (grain, first) = (buffer.grain(), buffer.contiguous().filter(|_| address != 0 && !combines && len > 0));
+        let sender = &self.peers[peer.0 as usize];
+        let first = first.filter(|_| self.host.prefers_reading(sender.job.mailbox(sender.rank)));
+        // SAFETY: the buffer is contiguous, and has at least `len` bytes.
+        let read = first
+            .is_some_and(|first| self.remote(peer).is_some_and(|remote| unsafe { remote.read(address, first, len) }));
+        if !read && len > 0 {
+            self.send_control(peer, Packet::Accept { send, receive, len, grain }, reordered.unwrap_or_default())?;
         }
+        let taken = if read { total } else { total - len };
         if taken > 0 || len == 0 {
             self.send_control(peer, Packet::Taken { send, len: taken }, Vec::new())?;
             self.count_down(receive, taken);

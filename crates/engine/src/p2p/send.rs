@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
+use std::ops::RangeInclusive;
 
 use striate_layout::Layout;
 use striate_shm::{Channel, Sender};
@@ -9,13 +10,17 @@ use striate_shm::{Channel, Sender};
 use super::packet::{Packet, SMALL};
 use super::protocol::wants_reordering;
 use super::{Key, Mode};
-use crate::host::Host;
+use crate::host::{Crowding, Host};
 use crate::request::Role;
 use crate::state::{Peer, State};
 use crate::{Buffer, PeerId, Result};
 
 /// The longest layout that goes along with an offer.
 const OFFERED_LAYOUT: usize = 1024;
+
+/// After a message of such a length, the ring is readied for the next. The receiver of a shorter one is already polling
+/// those lines, and a longer one hides their latency.
+const READIED: RangeInclusive<usize> = 513..=16 << 10;
 
 /// The ring to one peer, and what waits for room in it.
 pub(crate) struct Outbound {
@@ -54,21 +59,20 @@ enum Sent {
 }
 
 impl Outbound {
-    /// Adds a cell, if there is room, with `bulk` bytes that `fill` writes.
-    #[inline(always)]
-    fn push(&mut self, packet: impl FnOnce() -> Packet, bulk: usize, fill: impl FnOnce(*mut u8)) -> bool {
-        let Some(place) = self.ring.find_room(bulk) else { return false };
-        fill(place);
-        // SAFETY: the ring has just granted the room.
-        unsafe { self.ring.publish(packet(), bulk) };
-        self.ring.reader().bell.ring();
-        true
-    }
-
+    /// Adds a cell, if there is room, with `len` bytes of a buffer as its bulk.
     #[inline(always)]
     fn push_data(&mut self, packet: Packet, buffer: &Buffer, position: usize, len: usize) -> bool {
-        // SAFETY: the ring grants `len` bytes at `place`.
-        self.push(|| packet, len, |place| unsafe { buffer.read(position, place, len) })
+        let Some(place) = self.ring.find_room(len) else { return false };
+        if len <= 1024 {
+            self.ring.expect_cell();
+        }
+        // SAFETY: the ring has just granted `len` bytes at `place`.
+        unsafe {
+            buffer.read_to_ring(position, place, len, self.ring.courier(len));
+            self.ring.publish(packet, len);
+        }
+        self.ring.reader().bell.ring();
+        true
     }
 
     fn push_bytes(&mut self, packet: Packet, bytes: &[u8]) -> bool {
@@ -78,13 +82,20 @@ impl Outbound {
 
     #[inline(always)]
     fn push_small(&mut self, key: Key, buffer: &Buffer) -> bool {
-        let packet = || {
-            let mut bytes = [MaybeUninit::uninit(); SMALL];
-            // SAFETY: the caller has checked that the buffer fits.
-            unsafe { buffer.read(0, bytes.as_mut_ptr().cast(), buffer.len()) };
-            Packet::Small { len: buffer.len() as u8, key, bytes }
-        };
-        buffer.len() <= SMALL && self.push(packet, 0, |_| ())
+        if buffer.len() > SMALL || self.ring.find_room(0).is_none() {
+            return false;
+        }
+        // SAFETY: the buffer fits, and the ring has just granted a cell.
+        unsafe {
+            self.ring.publish_with(0, |place| {
+                let packet = place.write(Packet::Small { len: buffer.len() as u32, key, bytes: MaybeUninit::uninit() });
+                if let Packet::Small { bytes, .. } = packet {
+                    buffer.read(0, bytes.as_mut_ptr().cast(), buffer.len());
+                }
+            });
+        }
+        self.ring.reader().bell.ring();
+        true
     }
 
     /// Whether the protocol is the eager one and the peer can still hold that much unexpected payload.
@@ -210,10 +221,22 @@ impl State {
         } else if buffer.len() <= SMALL {
             (!outbound.push_small(key, buffer)).then_some(0)
         } else if outbound.may_be_eager(buffer) {
-            Some(outbound.push_eager(key, buffer, 0)).filter(|&position| position < buffer.len())
+            let position = outbound.push_eager(key, buffer, 0);
+            self.to_ready = (self.host.crowding == Crowding::Roomy && READIED.contains(&buffer.len()))
+                .then_some((peer, buffer.len()));
+            (position < buffer.len()).then_some(position)
         } else {
             Some(0)
         })
+    }
+
+    /// Uses an idle moment for a step in readying the ring of the last eager message for the next.
+    #[inline(always)]
+    pub fn ready_ring(&mut self) {
+        if let Some((peer, len)) = self.to_ready {
+            let outbound = self.peers[peer.0 as usize].outbound.as_mut();
+            self.to_ready.take_if(|_| !outbound.is_some_and(|outbound| outbound.ring.claim_ahead(len)));
+        }
     }
 
     /// Has a request send a message from `position` on.
@@ -284,24 +307,22 @@ impl State {
     }
 
     /// Acts on [`Packet::Accept`].
-    pub(super) fn on_accept(&mut self, peer: PeerId, packet: Packet, layout: &[u8]) -> Result {
-        let Packet::Accept { send, receive, start, end, grain, address } = packet else { return Ok(()) };
-        let (remote, len) = (if address == 0 { None } else { self.remote(peer) }, end - start);
+    pub(super) fn on_accept(
+        &mut self,
+        peer: PeerId,
+        (send, receive): (u32, u32),
+        len: usize,
+        grain: usize,
+        layout: &[u8],
+    ) -> Result {
         let request = &mut self.requests[send];
         request.role = Role::Committed;
         if !layout.is_empty() {
             // SAFETY: the receiver made the layout by reordering the one that was offered.
             request.buffer = unsafe { request.buffer.reordered(Layout::decode(layout)?) };
         }
-        // SAFETY: the part lies in the buffer, and the receiver offers the same part of its own.
-        let write =
-            |(remote, first): (striate_shm::Remote, *mut u8)| unsafe { remote.write(first, address + start, len) };
-        if remote.zip(request.buffer.part(start, len).contiguous()).is_some_and(write) {
-            self.count_down(send, len);
-            return self.send_control(peer, Packet::Written { receive, len }, Vec::new());
-        }
         let fragment = self.host.fragment(len, grain.max(request.buffer.grain()));
-        self.outbound(peer)?.streams.push_back(Stream { send, receive, position: start, end, fragment });
+        self.outbound(peer)?.streams.push_back(Stream { send, receive, position: 0, end: len, fragment });
         self.note_backlog(peer)
     }
 

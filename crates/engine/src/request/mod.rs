@@ -164,7 +164,7 @@ impl RequestId {
                 request.buffer = buffer.clone();
                 state.start_receive(index, key)
             }
-            _ => state.start_job(index),
+            _ => state.start_job(index).inspect_err(|_| state.requests[index].phase = Phase::Inactive),
         }
     }
 
@@ -269,6 +269,24 @@ impl Requests<'_> {
             error: request.error.clone(),
             label: request.label,
         })
+    }
+
+    /// The usual case of [`take`](Self::take), made quick: a request that succeeded, and is not persistent.
+    ///
+    /// # Errors
+    /// The phase of any other request, and of one with the label `except`.
+    #[inline(always)]
+    pub fn take_plain(&mut self, id: RequestId, except: u32) -> std::result::Result<Status, Phase> {
+        if id == RequestId::SENT {
+            return Ok(Status::EMPTY);
+        }
+        let index = self.0.requests.find(id).ok_or(Phase::Stale)?;
+        let table::Request { phase, label, status, ref error, ref recipe, .. } = self.0.requests[index];
+        if phase != Phase::Done || error.is_some() || recipe.is_some() || label == except {
+            return Err(phase);
+        }
+        self.0.requests.remove(index);
+        Ok(status)
     }
 
     /// Takes the outcome of a request that is not pending. It is then stale or, if persistent, inactive.

@@ -182,11 +182,11 @@ impl Window {
     }
 
     fn signal(&self, rank: u32, tag: u32) -> Result {
-        self.comm.send(Buffer::EMPTY, Some(rank), tag, Mode::Standard)
+        self.comm.send(&Buffer::EMPTY, Some(rank), tag, Mode::Standard)
     }
 
     fn listen(&self, rank: u32, tag: u32) -> Result<RequestId> {
-        self.comm.irecv(Buffer::EMPTY, Pattern { source: Source::Rank(rank), tag: Some(tag) })
+        self.comm.irecv(&Buffer::EMPTY, Pattern { source: Source::Rank(rank), tag: Some(tag) })
     }
 
     /// Exposes this process's part to some origins. If not `checked`, they know that by other means.

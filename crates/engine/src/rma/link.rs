@@ -55,7 +55,10 @@ impl Link {
         let before = self.ring.read();
         self.ring.refresh();
         let answered = self.answers.partition_point(|answer| answer.cell <= self.ring.read());
-        self.answers.drain(..answered).for_each(|answer| answer.from.copy_to(&answer.into));
+        for Answer { from, into, .. } in self.answers.drain(..answered) {
+            // SAFETY: the target is done with the bytes in the ring, which are at least as many as are wanted.
+            unsafe { into.write_from_ring(0, from.contiguous_part(0, into.len()), into.len()) };
+        }
         self.stalls = if self.ring.read() == before && before < self.ring.published() { self.stalls + 1 } else { 0 };
         let target = self.ring.reader();
         if self.stalls > 0 && (self.stalls >= PATIENCE || host().crowding != Crowding::Roomy) {
@@ -160,7 +163,9 @@ pub(super) fn issue(
             let piece = fragment.min(len - position);
             let fill = |link: &mut Link, bulk: Buffer| {
                 // SAFETY: the bulk is contiguous, and `piece` bytes long.
-                source.zip(bulk.contiguous()).inspect(|(source, to)| unsafe { source.read(position, *to, piece) });
+                source.zip(bulk.contiguous()).inspect(|(source, to)| unsafe {
+                    source.read_to_ring(position, *to, piece, link.ring.courier(piece))
+                });
                 if let Some(result) = result {
                     let into = result.part(position, action.target_len(piece));
                     link.answers.push_back(Answer { cell: link.ring.published() + 1, from: bulk, into });

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 use striate_layout::Layout;
+use striate_shm::courier::{Courier, TRIAL};
 use striate_shm::{Channel, Inbox, spawn_deaf};
 
 use super::action::Action;
@@ -20,7 +21,8 @@ use crate::{Buffer, Error, ErrorKind, Result};
 
 /// How long the helper stays awake after its last request.
 const LINGER: Duration = Duration::from_micros(50);
-const NAP: Duration = Duration::from_secs(60);
+/// Only an origin that waits wakes the helper, so this is how long an order that nobody flushes can lie.
+const NAP: Duration = Duration::from_millis(100);
 
 pub(super) struct Service {
     inbox: Inbox<Order>,
@@ -34,6 +36,8 @@ pub(super) struct Service {
 struct Origin {
     shapes: [Option<Layout>; SHAPES],
     arriving: Vec<u8>,
+    /// Writes the answers.
+    courier: Courier,
 }
 
 static SERVICE: Mutex<Option<Service>> = Mutex::new(None);
@@ -103,7 +107,7 @@ impl Service {
         let mut served = false;
         for at in 0..self.inbox.watched().len() {
             let index = self.inbox.watched()[at];
-            let Some((order, bulk)) = self.inbox.ring(index).peek() else { continue };
+            let Some((&order, bulk)) = self.inbox.ring(index).peek() else { continue };
             if index >= self.origins.len() {
                 self.origins.resize_with(index + 1, Origin::default);
             }
@@ -142,7 +146,7 @@ impl Service {
                 {
                     return Ok(false);
                 }
-                let origin = std::ptr::with_exposed_provenance(address);
+                let (courier, origin) = (&mut origin.courier, std::ptr::with_exposed_provenance(address));
                 // SAFETY: the part that is touched lies in memory that the program has given to the window.
                 let target = unsafe {
                     layout.map_or_else(
@@ -150,7 +154,18 @@ impl Service {
                         |layout| Buffer::laid_out(origin, layout.clone()),
                     )
                 };
-                action.apply(&target, position, bulk);
+                match action {
+                    // SAFETY: the bulk is a ring's, and `len` bytes long.
+                    Action::Put => unsafe { target.write_from_ring(position, bulk.as_ptr(), len) },
+                    // SAFETY: as above.
+                    Action::Get => unsafe {
+                        if courier.wants_trial(len) && len >= TRIAL {
+                            courier.trial(bulk.as_mut_ptr());
+                        }
+                        target.read_to_ring(position, bulk.as_mut_ptr(), len, courier);
+                    },
+                    _ => action.apply(&target, position, bulk),
+                }
             }
         }
         Ok(true)
@@ -170,49 +185,21 @@ pub(crate) fn serve() -> bool {
 }
 
 fn help() {
-    let bell = &host().mailbox().helper;
+    let mailbox = host().mailbox();
     loop {
+        let armed = mailbox.helper.arm();
+        if !poll(&mut lock()) {
+            mailbox.helper.sleep(armed, NAP);
+            continue;
+        }
+        // Disarms the bell, so that origins do not pay for ringing it.
+        mailbox.helper.ring();
         let mut last_request = Instant::now();
         // A thread that waits in the engine serves with no switch of context, so the helper leaves the work to it.
-        while last_request.elapsed() < LINGER && !host().mailbox().attentive.load(Ordering::Relaxed) {
+        while last_request.elapsed() < LINGER && !mailbox.attentive.load(Ordering::Relaxed) {
             if poll(&mut lock()) {
                 last_request = Instant::now();
             }
-        }
-        let armed = bell.arm();
-        if !poll(&mut lock()) {
-            // An origin that waits rings again and again, so a missed ring costs little.
-            bell.sleep(armed, NAP);
-        }
-    }
-}
-
-/// Tells origins, for as long as it lives, that a waiting thread serves them.
-#[derive(Default)]
-pub(crate) struct Attention {
-    shown: bool,
-}
-
-impl Attention {
-    #[inline(always)]
-    pub fn serve(&mut self) -> bool {
-        EXPOSED.load(Ordering::Relaxed) > 0 && self.serve_exposed()
-    }
-
-    #[inline(never)]
-    fn serve_exposed(&mut self) -> bool {
-        if !std::mem::replace(&mut self.shown, true) {
-            host().mailbox().attentive.store(true, Ordering::Relaxed);
-        }
-        serve()
-    }
-}
-
-impl Drop for Attention {
-    #[inline(always)]
-    fn drop(&mut self) {
-        if self.shown {
-            host().mailbox().attentive.store(false, Ordering::Relaxed);
         }
     }
 }

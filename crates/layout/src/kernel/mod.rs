@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 pub(crate) use self::listed::move_list;
 pub use self::mover::copy_bytes;
 use self::strided::Grid;
+pub(crate) use self::strided::Shortcut;
 pub(crate) use self::window::Window;
 use crate::Isa;
 use crate::blocks::Blocks;
@@ -42,6 +43,22 @@ impl Ends {
     #[inline(always)]
     fn turned(self, level: Level, turns: usize) -> Self {
         self.step(level.from.wrapping_mul(turns as isize), level.to.wrapping_mul(turns as isize))
+    }
+
+    /// The same ends, hidden from the optimiser, which would else step a pointer for each block of an unrolled loop.
+    #[inline(always)]
+    fn opaque(self) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        {
+            let (mut from, mut to) = (self.from.expose_provenance(), self.to.expose_provenance());
+            // SAFETY: the instruction is a comment.
+            unsafe {
+                std::arch::asm!("/* {} {} */", inout(reg) from, inout(reg) to, options(pure, nomem, nostack, preserves_flags))
+            };
+            Self { from: std::ptr::with_exposed_provenance(from), to: std::ptr::with_exposed_provenance_mut(to) }
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        self
     }
 
     #[inline(always)]
@@ -123,8 +140,8 @@ pub(crate) unsafe fn move_nest(
                 let tiled = any_order && bring_forward_transposed(levels);
                 let (inner, outer) = (levels[0], levels[1]);
                 around(ends, &levels[2..], |ends| {
-                    let grid = Grid { ends, inner, outer };
-                    if tiled { grid.move_in_tiles(isa, len) } else { grid.move_runs(isa, len) }
+                    let grid = Grid { len, inner, outer };
+                    if tiled { grid.move_in_tiles(isa, ends) } else { grid.move_runs(isa, ends) }
                 });
             }
             _ => around(ends, outer, |ends| move_row(isa, way, ends, body, inner, any_order)),
@@ -151,7 +168,7 @@ unsafe fn move_row(isa: Isa, way: Way, ends: Ends, body: &Body, row: Level, any_
             Body::Blocks(blocks) => {
                 (0..row.count).for_each(|turn| move_list(isa, way, ends.turned(row, turn), blocks, 0..blocks.len()));
             }
-            body => Grid { ends, inner: row, outer: Level::ONCE }.move_runs(isa, body.measures().size),
+            body => Grid { len: body.measures().size, inner: row, outer: Level::ONCE }.move_runs(isa, ends),
         }
     }
 }

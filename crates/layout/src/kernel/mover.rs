@@ -5,6 +5,11 @@ use crate::Isa;
 
 /// Copies blocks of one class of lengths, touching no other byte.
 pub(super) trait Mover {
+    /// The length, if the class has only one; else zero.
+    const EXACT: usize = 0;
+    /// Whether a block takes a loop of its own, so that unrolling around it gains nothing.
+    const LOOPS: bool = false;
+
     unsafe fn block(ends: Ends, len: usize);
 }
 
@@ -13,11 +18,17 @@ pub(super) struct Exact<const N: usize>;
 /// From `N` to `2 * N` bytes, as the first `N` and the last `N`.
 pub(super) struct BothEnds<const N: usize>;
 /// At least 64 bytes, but too few to pay for a call.
-struct Long;
+pub(super) struct Long;
 /// Any length.
-struct Huge;
+pub(super) struct Huge;
+/// From `N` to `N * MOVES` bytes, with no branch on the length: moves that would go past the end repeat the last.
+pub(super) struct Clamped<const N: usize, const MOVES: usize>;
+/// Any length, with no call for short ones.
+pub(super) struct Any;
 
 impl<const N: usize> Mover for Exact<N> {
+    const EXACT: usize = N;
+
     #[inline(always)]
     unsafe fn block(ends: Ends, _: usize) {
         // SAFETY: the block has `N` bytes.
@@ -38,6 +49,8 @@ impl<const N: usize> Mover for BothEnds<N> {
 }
 
 impl Mover for Long {
+    const LOOPS: bool = true;
+
     #[inline(always)]
     unsafe fn block(ends: Ends, len: usize) {
         let last = (len - 64) as isize;
@@ -55,82 +68,76 @@ impl Mover for Long {
     }
 }
 
-impl Mover for Huge {
+impl<const N: usize, const MOVES: usize> Mover for Clamped<N, MOVES> {
     #[inline(always)]
     unsafe fn block(ends: Ends, len: usize) {
-        // SAFETY: the block has `len` bytes.
-        unsafe { ends.copy(len) }
-    }
-}
-
-/// A loop over blocks of one length, written once for every [`Mover`].
-pub(super) trait Kernel: Copy {
-    /// Must be `#[inline(always)]`, to be compiled for each instruction set.
-    unsafe fn run<M: Mover>(self, len: usize);
-}
-
-/// One block, for lists whose blocks differ in length.
-impl Kernel for Ends {
-    #[inline(always)]
-    unsafe fn run<M: Mover>(self, len: usize) {
-        // SAFETY: the module's contract.
-        unsafe { M::block(self, len) }
-    }
-}
-
-/// Runs the kernel with the mover for `len`, which is not zero.
-#[inline(always)]
-pub(super) unsafe fn by_length(kernel: impl Kernel, len: usize) {
-    // SAFETY: the module's contract, and each mover gets only lengths of its class.
-    unsafe {
-        match len {
-            1 => kernel.run::<Exact<1>>(1),
-            2 => kernel.run::<Exact<2>>(2),
-            3 => kernel.run::<BothEnds<2>>(3),
-            4 => kernel.run::<Exact<4>>(4),
-            5..8 => kernel.run::<BothEnds<4>>(len),
-            8 => kernel.run::<Exact<8>>(8),
-            12 => kernel.run::<Exact<12>>(12),
-            9..16 => kernel.run::<BothEnds<8>>(len),
-            16 => kernel.run::<Exact<16>>(16),
-            24 => kernel.run::<Exact<24>>(24),
-            17..32 => kernel.run::<BothEnds<16>>(len),
-            32 => kernel.run::<Exact<32>>(32),
-            33..=64 => kernel.run::<BothEnds<32>>(len),
-            65..=128 => kernel.run::<BothEnds<64>>(len),
-            129..=2048 => kernel.run::<Long>(len),
-            _ => kernel.run::<Huge>(len),
+        for at in (0..MOVES).map(|index| (index * N).min(len - N) as isize) {
+            // SAFETY: the block has at least `N` bytes, and no move begins after the last `N`.
+            unsafe { ends.step(at, at).copy(N) }
         }
     }
 }
 
-/// Code to compile once for each instruction set.
-pub(super) trait Vectorised: Copy {
-    /// Must be `#[inline(always)]`.
-    unsafe fn run(self);
-}
-
-/// A kernel for blocks of one length.
-impl<K: Kernel> Vectorised for (K, usize) {
+impl Mover for Any {
     #[inline(always)]
-    unsafe fn run(self) {
-        // SAFETY: the module's contract.
-        unsafe { by_length(self.0, self.1) }
+    unsafe fn block(ends: Ends, len: usize) {
+        // SAFETY: the block has `len` bytes, and each mover gets only lengths of its class.
+        unsafe {
+            match len {
+                33..=64 => BothEnds::<32>::block(ends, len),
+                65..=1024 => Long::block(ends, len),
+                _ => copy_bytes(ends.from, ends.to, len),
+            }
+        }
     }
 }
 
+impl Mover for Huge {
+    const LOOPS: bool = true;
+
+    #[inline(always)]
+    unsafe fn block(ends: Ends, len: usize) {
+        // SAFETY: the block has `len` bytes.
+        unsafe { copy_long(ends, len) }
+    }
+}
+
+/// Evaluates an expression with a name bound to the [`Mover`] for a length, which is not zero.
+macro_rules! with_mover {
+    ($len:expr, $name:ident => $value:expr) => {{
+        use $crate::kernel::mover::{BothEnds, Exact, Huge, Long};
+        with_mover!($len, $name => $value; 1 => Exact<1>, 2 => Exact<2>, 3 => BothEnds<2>, 4 => Exact<4>,
+            5..8 => BothEnds<4>, 8 => Exact<8>, 12 => Exact<12>, 9..16 => BothEnds<8>, 16 => Exact<16>, 24 => Exact<24>,
+            17..32 => BothEnds<16>, 32 => Exact<32>, 33..=64 => BothEnds<32>, 65..=128 => BothEnds<64>,
+            129..=4096 => Long, _ => Huge)
+    }};
+    ($len:expr, $name:ident => $value:expr; $($lengths:pat => $mover:ty),*) => {
+        match $len {
+            $($lengths => { type $name = $mover; $value })*
+        }
+    };
+}
+pub(super) use with_mover;
+
+/// A loop over blocks, written once for every [`Mover`] and instruction set.
+pub(super) trait Kernel {
+    /// Must be `#[inline(always)]`, to be compiled for each instruction set.
+    unsafe fn run<M: Mover>(&self, ends: Ends);
+}
+
+/// A kernel compiled for one mover and one instruction set.
+pub(super) type Compiled<K> = unsafe fn(&K, Ends);
+
 #[inline(always)]
-pub(super) unsafe fn on<V: Vectorised>(isa: Isa, code: V) {
+pub(super) fn compile<K: Kernel, M: Mover>(isa: Isa) -> Compiled<K> {
     macro_rules! compiled {
         ($(#[$features:meta])?) => {{
             $(#[$features])?
-            #[inline(never)]
-            unsafe fn compiled<V: Vectorised>(code: &V) {
+            unsafe fn compiled<K: Kernel, M: Mover>(kernel: &K, ends: Ends) {
                 // SAFETY: the module's contract.
-                unsafe { code.run() }
+                unsafe { kernel.run::<M>(ends) }
             }
-            // SAFETY: the module's contract, which says that the instruction set is available.
-            unsafe { compiled(&code) }
+            compiled::<K, M>
         }};
     }
     match isa {
@@ -140,6 +147,11 @@ pub(super) unsafe fn on<V: Vectorised>(isa: Isa, code: V) {
         Isa::Avx512 => compiled!(#[target_feature(enable = "avx512f,avx512bw,avx512vl")]),
         _ => compiled!(),
     }
+}
+
+/// The kernel for blocks of `len` bytes.
+pub(super) fn for_length<K: Kernel>(isa: Isa, len: usize) -> Compiled<K> {
+    with_mover!(len, M => compile::<K, M>(isa))
 }
 
 /// Asks for the cache line at `address`, which need not be valid.
@@ -154,6 +166,30 @@ pub(super) fn prefetch(address: *const u8) {
     let _ = address;
 }
 
+/// Calls `memcpy`, except where its string instruction is ten times slower on some processors: when the target lies
+/// just past the source within a page, as for two blocks from `malloc` it often does.
+#[inline(always)]
+unsafe fn copy_long(ends: Ends, len: usize) {
+    let ahead = ends.to.addr().wrapping_sub(ends.from.addr()) % 4096;
+    // SAFETY: the caller has `len` bytes at both ends, and the active instruction set is available.
+    unsafe {
+        if (2048..1 << 20).contains(&len) && (1..64).contains(&ahead) {
+            compile::<usize, Long>(Isa::active())(&len, ends);
+        } else {
+            ends.copy(len);
+        }
+    }
+}
+
+/// One block of that length.
+impl Kernel for usize {
+    #[inline(always)]
+    unsafe fn run<M: Mover>(&self, ends: Ends) {
+        // SAFETY: the module's contract.
+        unsafe { M::block(ends, *self) }
+    }
+}
+
 /// Copies contiguous bytes, with no call if they are few.
 ///
 /// # Safety
@@ -164,7 +200,7 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise, and each mover gets only lengths of its class.
     unsafe {
         if len > 32 {
-            ends.copy(len);
+            copy_long(ends, len);
         } else if len > 16 {
             BothEnds::<16>::block(ends, len);
         } else if len >= 8 {

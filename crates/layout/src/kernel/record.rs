@@ -2,14 +2,14 @@
 
 use smallvec::SmallVec;
 
-use super::mover::{BothEnds, Exact, Mover};
+use super::mover::{BothEnds, Exact, Mover, with_mover};
 use super::strided::Grid;
 use super::{Ends, Level, Way};
 use crate::Isa;
 use crate::blocks::Blocks;
 
 /// The bytes of fields in one stretch of records.
-const STRETCH: usize = 2048;
+const STRETCH: usize = 4096;
 /// The longest field that is moved beside another.
 const PAIRED: usize = 64;
 
@@ -45,26 +45,20 @@ pub(super) unsafe fn move_records(isa: Isa, way: Way, ends: Ends, blocks: &Block
         // SAFETY: each field of each record in the stretch is moved once, by a kernel for its length.
         unsafe {
             pairs.iter().for_each(|&(kernel, a, b)| kernel(here(a), here(b), inner));
-            singles.iter().for_each(|&a| Grid { ends: here(a).ends, inner, outer: Level::ONCE }.move_runs(isa, a.len));
+            singles.iter().for_each(|&a| Grid { len: a.len, inner, outer: Level::ONCE }.move_runs(isa, here(a).ends));
         }
     }
 }
 
-/// Fewer classes than single blocks have, since there is a kernel for each pair of them.
-macro_rules! by_class {
-    ($len:expr, $name:ident => $value:expr) => {
-        by_class!($len, $name => $value; 1 => Exact<1>, 2..4 => BothEnds<2>, 4 => Exact<4>, 5..8 => BothEnds<4>,
-            8 => Exact<8>, 9..=16 => BothEnds<8>, 17..=32 => BothEnds<16>, _ => BothEnds<32>)
-    };
-    ($len:expr, $name:ident => $value:expr; $($lengths:pat => $mover:ty),*) => {
-        match $len {
-            $($lengths => { type $name = $mover; $value })*
-        }
-    };
-}
-
 /// For lengths from 1 to [`PAIRED`].
 fn pair_kernel(first: usize, second: usize) -> PairKernel {
+    /// Fewer classes than single blocks have, since there is a kernel for each pair of them.
+    macro_rules! by_class {
+        ($len:expr, $name:ident => $value:expr) => {
+            with_mover!($len, $name => $value; 1 => Exact<1>, 2..4 => BothEnds<2>, 4 => Exact<4>, 5..8 => BothEnds<4>,
+                8 => Exact<8>, 9..=16 => BothEnds<8>, 17..=32 => BothEnds<16>, _ => BothEnds<32>)
+        };
+    }
     by_class!(first, A => by_class!(second, B => move_pairs::<A, B> as PairKernel))
 }
 

@@ -3,7 +3,7 @@
 use super::{Ends, Way};
 use crate::Isa;
 use crate::blocks::Run;
-use crate::layout::{Body, Nest, Node};
+use crate::layout::{Body, Loop, Nest, Node};
 
 /// Shorter rows do not repay making the tables.
 const SHORTEST_ROW: usize = 64;
@@ -47,14 +47,16 @@ pub(crate) struct Window {
 }
 
 impl Window {
+    #[inline]
+    pub fn may_serve(row: Loop) -> bool {
+        row.count >= SHORTEST_ROW && (1..=64).contains(&row.stride)
+    }
+
     /// The window for rows of `count` turns of the node's innermost loop, if one helps.
     #[inline]
     pub fn of(node: &Node, isa: Isa, way: Way, count: usize) -> Option<&Self> {
         let stride = node.nest.loops.first()?.stride;
-        if count < SHORTEST_ROW
-            || !(1..=64).contains(&stride)
-            || !(isa == Isa::Avx512 || isa == Isa::Avx2 && way == Way::Pack)
-        {
+        if !(Self::may_serve(Loop { count, stride }) && (isa == Isa::Avx512 || isa == Isa::Avx2 && way == Way::Pack)) {
             return None;
         }
         let choices: &[Lanes] = if isa == Isa::Avx512 { &[Lanes::Bytes64] } else { &[Lanes::Words32, Lanes::Bytes16] };
@@ -113,9 +115,17 @@ impl Window {
     fn sweep(&self, way: Way, ends: Ends, windows: usize, window: impl Fn(Ends)) -> usize {
         let (scattered, packed) = ((self.turns * self.stride) as isize, self.turns * self.size);
         let mut at = way.place(ends, self.low, 0);
-        for _ in 0..windows {
+        let mut step = || {
             window(at);
             at = way.place(at, scattered, packed);
+        };
+        for _ in 0..windows / 4 {
+            for _ in 0..4 {
+                step();
+            }
+        }
+        for _ in 0..windows % 4 {
+            step();
         }
         windows * self.turns
     }

@@ -1,7 +1,5 @@
 //! Packs the user's data into the user's bytes, and back.
 
-use std::ptr;
-
 use super::{Shape, Type, external32};
 use crate::comm::Comm;
 use crate::prelude::*;
@@ -21,7 +19,7 @@ unsafe fn transfer<const PACK: bool>(shape: Shape, origin: *mut u8, packed: *mut
         let data = origin.wrapping_offset(offset);
         let (from, to) = if PACK { (data, packed) } else { (packed, data) };
         // SAFETY: the shape's bytes are these `len`.
-        unsafe { ptr::copy_nonoverlapping(from, to, len) };
+        unsafe { striate_layout::copy_bytes(from, to, len) };
         return Ok(());
     }
     let several = if shape.count > 1 { Some(shape.datatype.layout_of(shape.count)?) } else { None };

@@ -58,15 +58,15 @@ fn send(comm: &engine::Comm, message: &Buffer, to: Option<u32>, tag: u32) -> Res
         let held = hold(comm.context(), message)?;
         // SAFETY: the request keeps the bytes.
         let request =
-            comm.isend(unsafe { Buffer::bytes(held.bytes.as_ptr(), held.bytes.len()) }, to, tag, Mode::Standard)?;
+            comm.isend(&unsafe { Buffer::bytes(held.bytes.as_ptr(), held.bytes.len()) }, to, tag, Mode::Standard)?;
         request.keep(held);
         request.free()?;
     }
     Ok(())
 }
 
-pub(super) fn start(comm: &Comm, message: Buffer, to: Option<u32>, tag: u32) -> Result<RequestId> {
-    send(comm, &message, to, tag).map(|()| RequestId::SENT)
+pub(super) fn start(comm: &Comm, message: &Buffer, to: Option<u32>, tag: u32) -> Result<RequestId> {
+    send(comm, message, to, tag).map(|()| RequestId::SENT)
 }
 
 pub(super) fn prepare(comm: &Comm, message: Buffer, to: Option<u32>, tag: u32) -> Result<RequestId> {

@@ -60,7 +60,6 @@ impl<'a> Batch<'a> {
     }
 
     /// Reports a request that is not pending, and unless inspecting lets go of it.
-    #[inline(always)]
     fn conclude(&mut self, index: usize, status: &mut StatusOut) -> Result {
         let Some(id) = self.handles()[index].id().map(RequestId::from_bits) else {
             status.set(Status::EMPTY);
@@ -82,11 +81,11 @@ impl<'a> Batch<'a> {
         report(completion, status)
     }
 
-    /// Concludes several requests. If any has failed, each status gets its own request's error code.
-    #[inline(always)]
-    fn conclude_many(&mut self, indices: impl Iterator<Item = usize>, mut statuses: StatusPlaces) -> Result {
+    /// Concludes requests, each given as a status's place and its own index. If any has failed, each status gets its
+    /// own request's error code.
+    fn conclude_many(&mut self, places: impl Iterator<Item = (usize, usize)>, mut statuses: StatusPlaces) -> Result {
         let mut first: Option<Error> = None;
-        for (place, index) in indices.enumerate() {
+        for (place, index) in places {
             let outcome = self.conclude(index, &mut statuses.at(place));
             if first.is_some() || outcome.is_err() {
                 statuses
@@ -101,8 +100,28 @@ impl<'a> Batch<'a> {
         first.map_or(Ok(()), Err)
     }
 
-    /// Whether no request is pending.
+    /// In a wait, concludes requests in order for as long as they are plain successes, and returns how many.
     #[inline(always)]
+    fn reap(&mut self, mut store: impl FnMut(usize, Status)) -> Result<usize> {
+        let (Handles::Completed(handles), true) = (&mut self.handles, self.block && engine::job().is_some()) else {
+            return Ok(0);
+        };
+        let mut next = 0;
+        Ok(Requests::wait(|requests| {
+            while let Some(handle) = handles.get_mut(next) {
+                match handle.id().map(|id| requests.take_plain(RequestId::from_bits(id), generalized::LABEL)) {
+                    Some(Ok(status)) => store(next, status.into()),
+                    None if *handle == MPI_REQUEST_NULL => store(next, Status::EMPTY),
+                    Some(Err(Phase::Pending)) => return None,
+                    _ => break,
+                }
+                (*handle, next) = (MPI_REQUEST_NULL, next + 1);
+            }
+            Some(next)
+        })?)
+    }
+
+    /// Whether no request is pending.
     fn settled(&self) -> Result<bool> {
         let (handles, mut next) = (self.handles(), 0);
         let check = |requests: &mut Requests| {
@@ -136,6 +155,9 @@ impl<'a> Batch<'a> {
 
     #[inline(always)]
     fn one(mut self, flag: Option<Out<i32>>, mut status: StatusOut) -> Result {
+        if self.reap(|_, found| status.set(found))? == 1 {
+            return Ok(());
+        }
         let settled = self.settled()?;
         flag.inspect(|flag| flag.set(settled.into()));
         if settled { self.conclude(0, &mut status) } else { Ok(()) }
@@ -143,10 +165,14 @@ impl<'a> Batch<'a> {
 
     #[inline(always)]
     fn all(mut self, flag: Option<Out<i32>>, statuses: Statuses) -> Result {
-        let (count, statuses) = (self.handles().len(), statuses.places(self.handles().len())?);
+        let (count, mut statuses) = (self.handles().len(), statuses.places(self.handles().len())?);
+        let reaped = self.reap(|index, found| statuses.at(index).set(found))?;
+        if self.block && reaped == count {
+            return Ok(());
+        }
         let settled = self.settled()?;
         flag.inspect(|flag| flag.set(settled.into()));
-        if settled { self.conclude_many(0..count, statuses) } else { Ok(()) }
+        if settled { self.conclude_many((reaped..count).zip(reaped..), statuses) } else { Ok(()) }
     }
 
     fn any(mut self, index: Out<i32>, flag: Option<Out<i32>>, mut status: StatusOut) -> Result {
@@ -155,7 +181,10 @@ impl<'a> Batch<'a> {
         index.set(found.flatten().map_or(MPI_UNDEFINED, |index| index as i32));
         match found {
             Some(Some(index)) => return self.conclude(index, &mut status),
-            Some(None) => status.set(Status::EMPTY),
+            Some(None) => {
+                status.set(Status::EMPTY);
+                status.set_error(MPI_SUCCESS.0);
+            }
             None => {}
         }
         Ok(())
@@ -175,7 +204,7 @@ impl<'a> Batch<'a> {
         let statuses = statuses.places(done.len())?;
         indices.fill(done.iter().map(|&index| index as i32))?;
         outcount.set(done.len() as i32);
-        self.conclude_many(done.into_iter(), statuses)
+        self.conclude_many((0..).zip(done), statuses)
     }
 }
 

@@ -20,7 +20,7 @@ macro_rules! sends {
             tag: Arg<i32>,
             comm: &Comm,
         ) -> Result {
-            Ok($start(comm, buffer(buf, count, datatype)?, partner(comm, dest)?, send_tag(tag)?)?.finish()?)
+            Ok($start(comm, &buffer(buf, count, datatype)?, partner(comm, dest)?, send_tag(tag)?)?.finish()?)
         }
 
         #[inline(always)]
@@ -33,7 +33,7 @@ macro_rules! sends {
             comm: &Comm,
             request: Out<RequestHandle>,
         ) -> Result {
-            reply($start(comm, buffer(buf, count, datatype)?, partner(comm, dest)?, send_tag(tag)?)?, request)
+            reply($start(comm, &buffer(buf, count, datatype)?, partner(comm, dest)?, send_tag(tag)?)?, request)
         }
 
         pub fn $persistent(
@@ -51,7 +51,7 @@ macro_rules! sends {
 }
 
 #[inline(always)]
-fn start<const SYNCHRONOUS: bool>(comm: &Comm, buffer: Buffer, to: Option<u32>, tag: u32) -> Result<RequestId> {
+fn start<const SYNCHRONOUS: bool>(comm: &Comm, buffer: &Buffer, to: Option<u32>, tag: u32) -> Result<RequestId> {
     Ok(comm.isend(buffer, to, tag, if SYNCHRONOUS { Mode::Synchronous } else { Mode::Standard })?)
 }
 
@@ -79,7 +79,7 @@ pub fn mpi_recv(
     comm: &Comm,
     mut status: StatusOut,
 ) -> Result {
-    report(comm.recv(buffer(buf, count, datatype)?, pattern(comm, source, tag)?)?, &mut status)
+    report(comm.recv(&buffer(buf, count, datatype)?, pattern(comm, source, tag)?)?, &mut status)
 }
 
 #[inline(always)]
@@ -92,7 +92,7 @@ pub fn mpi_irecv(
     comm: &Comm,
     request: Out<RequestHandle>,
 ) -> Result {
-    reply(comm.irecv(buffer(buf, count, datatype)?, pattern(comm, source, tag)?)?, request)
+    reply(comm.irecv(&buffer(buf, count, datatype)?, pattern(comm, source, tag)?)?, request)
 }
 
 pub fn mpi_recv_init(

@@ -10,18 +10,23 @@ pub(super) fn build(b: &mut Builder, call: &Call, team: Team, algorithm: Algorit
     match (algorithm, call.recv) {
         (Algorithm::Flat, _) => flat(b, team, own, block),
         (Algorithm::Ring, _) => ring(b, team, own, block),
-        (_, Blocks::Each(lens)) => bruck_through_scratch(b, call, team, own, lens),
+        (_, Blocks::Each(lens)) => through_scratch(b, call, team, own, lens, algorithm),
         (_, Blocks::Same(len)) => {
             let run = |first: u32, end: u32| Span { len: (end - first) as usize * len, ..block(first) };
             b.copy(own, block(team.me));
-            match algorithm {
-                Algorithm::Bruck => bruck(b, team, run),
-                Algorithm::Doubling => doubling(b, team, run),
-                _ => {
-                    to_first(b, team, block);
-                    down_tree(b, team, 0, algorithm.radix(team.size), run(0, team.size));
-                }
-            }
+            adjacent(b, team, algorithm, run);
+        }
+    }
+}
+
+/// The algorithms that send several blocks as one message. `run` gives the blocks of a range of members.
+fn adjacent(b: &mut Builder, team: Team, algorithm: Algorithm, run: impl Fn(u32, u32) -> Span) {
+    match algorithm {
+        Algorithm::Bruck => bruck(b, team, run),
+        Algorithm::Doubling => doubling(b, team, run),
+        _ => {
+            to_first(b, team, |member| run(member, member + 1));
+            down_tree(b, team, 0, algorithm.radix(team.size), run(0, team.size));
         }
     }
 }
@@ -76,12 +81,12 @@ fn bruck(b: &mut Builder, team: Team, run: impl Fn(u32, u32) -> Span) {
     }
 }
 
-fn bruck_through_scratch(b: &mut Builder, call: &Call, team: Team, own: Span, lens: &[usize]) {
+fn through_scratch(b: &mut Builder, call: &Call, team: Team, own: Span, lens: &[usize], algorithm: Algorithm) {
     let edges = edges(lens.iter().copied());
     let all = b.scratch(edges[team.size as usize]);
     let run = |first: u32, end: u32| all.part(edges[first as usize], edges[end as usize] - edges[first as usize]);
     b.copy(own, run(team.me, team.me + 1));
-    bruck(b, team, run);
+    adjacent(b, team, algorithm, run);
     (0..team.size).for_each(|member| b.copy(run(member, member + 1), call.recv_block(member)));
 }
 
