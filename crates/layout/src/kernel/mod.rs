@@ -24,7 +24,7 @@ use crate::blocks::Blocks;
 use crate::layout::Body;
 use crate::walk::odometer;
 
-/// How far a tile of a transposition reaches along each of its dense sides.
+/// A transposition needs this many bytes along each of its dense sides to use cache lines well.
 pub(crate) const TILE_BYTES: usize = 256;
 
 /// Where a move reads and writes. The arithmetic wraps, since an origin may lie outside its data or be null.
@@ -141,7 +141,7 @@ pub(crate) unsafe fn move_nest(
                 let (inner, outer) = (levels[0], levels[1]);
                 around(ends, &levels[2..], |ends| {
                     let grid = Grid { len, inner, outer };
-                    if tiled { grid.move_in_tiles(isa, ends) } else { grid.move_runs(isa, ends) }
+                    if tiled { grid.move_in_strips(isa, ends) } else { grid.move_runs(isa, ends) }
                 });
             }
             _ => around(ends, outer, |ends| move_row(isa, way, ends, body, inner, any_order)),

@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::mover::{Compiled, Kernel, Mover, for_length};
+use super::mover::{Compiled, Kernel, Mover, for_length, prefetch};
 use super::{Ends, Level, TILE_BYTES, Way, Window, shares_lines};
 use crate::Isa;
 use crate::layout::{Body, Loop, Nest};
@@ -22,36 +22,48 @@ impl Grid {
         unsafe { for_length(isa, self.len)(self, ends) }
     }
 
-    /// Moves a transposition in tiles, so that each cache line is used up while it is at hand.
+    /// Moves a transposition in strips, so that each cache line is used up while it is at hand.
     ///
-    /// A tile reads no more rows than a cache has ways, since rows a power of two apart share a set. Tiles follow
+    /// A strip reads few rows, since rows a power of two apart share a set of the cache. It follows
     /// those rows to their ends, which the hardware's prefetcher understands.
-    pub unsafe fn move_in_tiles(mut self, isa: Isa, ends: Ends) {
+    pub unsafe fn move_in_strips(mut self, isa: Isa, ends: Ends) {
         if self.outer.to.abs() < self.inner.to.abs() {
             std::mem::swap(&mut self.inner, &mut self.outer);
         }
-        let (mut across, mut down) = ((TILE_BYTES / 4 / self.len).clamp(8, 32), 64);
-        // A thin matrix gets long tiles, with its long side innermost.
+        let (mut across, kernel) = ((TILE_BYTES / 4 / self.len).clamp(8, 32), for_length::<Strip>(isa, self.len));
+        // A thin matrix gets long strips, with its long side innermost.
         if self.inner.count.min(self.outer.count) < 8 {
             if self.inner.count < self.outer.count {
                 std::mem::swap(&mut self.inner, &mut self.outer);
             }
-            (across, down) = (TILE_BYTES, 8);
+            across = TILE_BYTES;
         }
-        let (Self { len, inner, outer }, kernel) = (self, for_length(isa, self.len));
+        let Self { len, inner, outer } = self;
         // The first strip ends with a cache line of the target, so that no later line is written by two strips.
         let first = (ends.to.align_offset(64) / len).min(inner.count);
         let later = (first..inner.count).step_by(across).map(|column| (column, across.min(inner.count - column)));
         for (column, count) in [(0, first)].into_iter().filter(|_| first > 0).chain(later) {
-            for row in (0..outer.count).step_by(down) {
-                let tile = Self {
-                    len,
-                    inner: Level { count, ..inner },
-                    outer: Level { count: down.min(outer.count - row), ..outer },
-                };
-                // SAFETY: the tiles partition the grid.
-                unsafe { kernel(&tile, ends.turned(outer, row).turned(inner, column)) }
-            }
+            // SAFETY: the strips partition the grid.
+            unsafe { kernel(&Strip(Self { len, inner: Level { count, ..inner }, outer }), ends.turned(inner, column)) }
+        }
+    }
+}
+
+/// A grid whose rows are short, and far apart in the target.
+struct Strip(Grid);
+
+impl Kernel for Strip {
+    #[inline(always)]
+    unsafe fn run<M: Mover>(&self, ends: Ends) {
+        /// No hardware prefetcher follows the rows from page to page.
+        const AHEAD: usize = 8;
+        let Grid { len, inner, outer } = self.0;
+        let row = Grid { outer: Level::ONCE, ..self.0 };
+        let fetched = if inner.to == len as isize && outer.count > AHEAD { inner.count * len } else { 0 };
+        for at in (0..outer.count).map(|turn| ends.turned(outer, turn)) {
+            (0..fetched).step_by(64).for_each(|line| prefetch(at.turned(outer, AHEAD).to.wrapping_add(line)));
+            // SAFETY: a row of the grid.
+            unsafe { row.run::<M>(at) }
         }
     }
 }
@@ -80,6 +92,24 @@ impl Grid {
     }
 }
 
+/// Copies a multiple of 16 bytes through vector registers, where the optimiser would store each word by itself.
+#[inline(always)]
+unsafe fn store_whole(from: *const u8, to: *mut u8, len: usize) {
+    for at in (0..len).step_by(16) {
+        // SAFETY: the caller has `len` initialised bytes at both ends, and the instruction is a comment.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            {
+                let mut vector = from.add(at).cast::<std::arch::x86_64::__m128d>().read_unaligned();
+                std::arch::asm!("/* {} */", inout(xmm_reg) vector, options(pure, nomem, nostack, preserves_flags));
+                to.add(at).cast::<std::arch::x86_64::__m128d>().write_unaligned(vector);
+            }
+            #[cfg(not(target_arch = "x86_64"))]
+            to.add(at).copy_from_nonoverlapping(from.add(at), 16);
+        }
+    }
+}
+
 impl Kernel for Grid {
     #[inline(always)]
     unsafe fn run<M: Mover>(&self, ends: Ends) {
@@ -89,11 +119,11 @@ impl Kernel for Grid {
             let four = |at: Ends, level: Level| (0..4).for_each(|turn| M::block(at.turned(level, turn), len));
             let (gathering, scattering) = (Level { to: exact, ..inner }, Level { from: exact, ..inner });
             // Loads and stores are what limits narrow blocks, so on a packed side four share one.
-            if (4..=8).contains(&exact) && inner.to == exact {
+            if (exact == 4 || exact == 8) && inner.to == exact {
                 self.by_fours::<M>(ends, gathering, |at| {
                     let mut words = MaybeUninit::<[u64; 4]>::uninit();
                     four(Ends { to: words.as_mut_ptr().cast(), ..at }, gathering);
-                    Ends { from: words.as_ptr().cast(), ..at }.copy(4 * M::EXACT);
+                    store_whole(words.as_ptr().cast(), at.to, 4 * M::EXACT);
                 });
             } else if (1..=2).contains(&exact) && inner.from == exact {
                 self.by_fours::<M>(ends, scattering, |at| {

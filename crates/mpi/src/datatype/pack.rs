@@ -1,5 +1,7 @@
 //! Packs the user's data into the user's bytes, and back.
 
+use striate_layout::Layout;
+
 use super::{Shape, Type, external32};
 use crate::comm::Comm;
 use crate::prelude::*;
@@ -22,11 +24,26 @@ unsafe fn transfer<const PACK: bool>(shape: Shape, origin: *mut u8, packed: *mut
         unsafe { striate_layout::copy_bytes(from, to, len) };
         return Ok(());
     }
-    let several = if shape.count > 1 { Some(shape.datatype.layout_of(shape.count)?) } else { None };
-    let layout = several.as_ref().unwrap_or(shape.datatype.layout());
-    // SAFETY: the layout is the shape's, and `len` is its size.
-    unsafe { if PACK { layout.pack(origin, 0, packed, len) } else { layout.unpack(origin, 0, packed, len) } };
+    // SAFETY: the layout is the shape's.
+    unsafe {
+        match shape.count {
+            1 => by_layout::<PACK>(shape.datatype.layout(), origin, packed),
+            _ => by_layout::<PACK>(&shape.datatype.layout_of(shape.count)?, origin, packed),
+        }
+    }
     Ok(())
+}
+
+#[inline(always)]
+unsafe fn by_layout<const PACK: bool>(layout: &Layout, origin: *mut u8, packed: *mut u8) {
+    // SAFETY: that of `transfer`.
+    unsafe {
+        if PACK {
+            layout.pack(origin, 0, packed, layout.size())
+        } else {
+            layout.unpack(origin, 0, packed, layout.size())
+        }
+    }
 }
 
 /// The user's packed bytes, and the position in them.
@@ -37,17 +54,31 @@ struct Stream {
 }
 
 impl Stream {
-    /// Lets `access` use the next `len` bytes, if there are so many, and then moves past them.
+    /// The next `len` bytes, if there are so many, and the position after them.
     #[inline(always)]
-    fn advance(self, len: usize, access: impl FnOnce(*mut u8) -> Result) -> Result {
+    fn next(&self, len: usize) -> Result<(*mut u8, i64)> {
         let (size, position) = (self.size.nonnegative(MPI_ERR_COUNT)?, self.position.get().nonnegative(MPI_ERR_ARG)?);
         if position + len > size {
             return Err(too_short(self.size, position, len));
         } else if len > 0 && self.start.value == MPI_BOTTOM {
             return Err(self.start.reject(MPI_ERR_ARG, "has no room for packed data"));
         }
-        access(self.start.value.bytes().wrapping_add(position))?;
-        self.position.reply((position + len) as i64)
+        Ok((self.start.value.bytes().wrapping_add(position), (position + len) as i64))
+    }
+
+    /// Lets `access` use the next `len` bytes, and then moves past them.
+    fn advance(self, len: usize, access: impl FnOnce(*mut u8) -> Result) -> Result {
+        let (packed, after) = self.next(len)?;
+        access(packed).and_then(|()| self.position.reply(after))
+    }
+
+    /// Copies a shape of the user's to the next bytes, or from them, and moves past them.
+    #[inline(always)]
+    fn transfer<const PACK: bool>(self, shape: Shape, buf: Arg<Address>) -> Result {
+        let (origin, (packed, after)) = (shape.origin(buf)?, self.next(shape.bytes())?);
+        // SAFETY: the user vouches for both buffers, and `next` keeps within the packed one.
+        unsafe { transfer::<PACK>(shape, origin, packed) }?;
+        self.position.reply(after)
     }
 }
 
@@ -66,10 +97,7 @@ pub fn mpi_pack(
     position: OutCount,
     _comm: &Comm,
 ) -> Result {
-    let shape = Shape::new(incount, datatype)?;
-    let origin = shape.origin(inbuf)?;
-    // SAFETY: the user vouches for both buffers, and `advance` keeps within the packed one.
-    Stream { start, size, position }.advance(shape.bytes(), |packed| unsafe { transfer::<true>(shape, origin, packed) })
+    Stream { start, size, position }.transfer::<true>(Shape::new(incount, datatype)?, inbuf)
 }
 
 #[inline(always)]
@@ -82,11 +110,7 @@ pub fn mpi_unpack(
     datatype: Arg<DatatypeHandle>,
     _comm: &Comm,
 ) -> Result {
-    let shape = Shape::new(outcount, datatype)?;
-    let origin = shape.origin(outbuf)?;
-    // SAFETY: as in `mpi_pack`.
-    Stream { start, size, position }
-        .advance(shape.bytes(), |packed| unsafe { transfer::<false>(shape, origin, packed) })
+    Stream { start, size, position }.transfer::<false>(Shape::new(outcount, datatype)?, outbuf)
 }
 
 fn reply_size(count: Arg<i64>, each: usize, size: OutCount) -> Result {
