@@ -6,11 +6,11 @@ CASE(ranks_agree_despite_delays_and_unlike_datatypes, 2, 5) {
     MPI_Datatype six;
     MPI_Type_contiguous(N, MPI_INT, &six), MPI_Type_commit(&six);
     double first = 0;
-    EACH(round, 6000) {
+    EACH(round, 60000) {
         int data[N] = {0}, root = round / 7 % size, whole = (rank + round / 3) % 2;
         double part = 1.0 / (3 + 7 * rank), sum;
         MPI_Request request;
-        if (round % 97 == rank) usleep(200);
+        if (round % 997 == rank) usleep(200);
         if (rank == root) EACH(i, N) data[i] = round + i;
         MPI_Bcast(data, whole ? 1 : N, whole ? six : MPI_INT, root, WORLD);
         EACH(i, N) CHECK_EQ(data[i], round + i);

@@ -1,5 +1,6 @@
 //! Waits: makes progress, and between polls spins, yields and at last sleeps.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,8 @@ const SPIN_FOR: Duration = Duration::from_micros(100);
 const YIELD_FOR: Duration = Duration::from_millis(2);
 /// Under a CPU quota, yielding costs as much as spinning.
 const RATIONED_YIELD_FOR: Duration = Duration::from_micros(20);
+/// A yield that lasts this long has given a whole time slice to something that does not yield in turn.
+const LOST_SLICE: Duration = Duration::from_millis(1);
 /// Sleeps grow from the first to the longest; see [`striate_shm::Bell`] for why they end at all.
 const FIRST_SLEEP: Duration = Duration::from_micros(500);
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
@@ -149,22 +152,18 @@ impl Patience {
     fn escalate(&mut self) {
         let (host, crowding) = (host(), host().crowding);
         let bell = &host.mailbox().bell;
-        let mut waited = || self.since.get_or_insert_with(Instant::now).elapsed();
+        let now = Instant::now();
+        let waited = now - *self.since.get_or_insert(now);
+        let yield_for = if crowding == Crowding::Rationed { RATIONED_YIELD_FOR } else { YIELD_FOR };
         match self.stage {
             // Other threads of this process may share the core.
-            Stage::Spinning if crowding == Crowding::Roomy && !state::is_threaded() && waited() < SPIN_FOR => {
+            Stage::Spinning if crowding == Crowding::Roomy && !state::is_threaded() && waited < SPIN_FOR => {
                 self.spins = SPINS
             }
-            Stage::Spinning => {
-                self.stage = Stage::Yielding;
-                std::thread::yield_now();
+            Stage::Spinning | Stage::Yielding if waited < yield_for && yield_unless_costly(now) => {
+                self.stage = Stage::Yielding
             }
-            Stage::Yielding
-                if waited() < if crowding == Crowding::Rationed { RATIONED_YIELD_FOR } else { YIELD_FOR } =>
-            {
-                std::thread::yield_now();
-            }
-            Stage::Yielding => self.stage = Stage::Sleeping(bell.arm(), FIRST_SLEEP),
+            Stage::Spinning | Stage::Yielding => self.stage = Stage::Sleeping(bell.arm(), FIRST_SLEEP),
             Stage::Sleeping(armed, limit) => {
                 host.mailbox().attentive.store(false, Ordering::Relaxed);
                 bell.sleep(armed, limit);
@@ -173,4 +172,22 @@ impl Patience {
             }
         }
     }
+}
+
+/// Yields the core, unless that has lately lost whole time slices to a busy program. A sleeper fares better then,
+/// since it gets the core back as soon as it is woken. Finding out again takes at most a twentieth of the time.
+fn yield_unless_costly(now: Instant) -> bool {
+    thread_local! {
+        /// One bit for each of the last yields, set if it lost a slice; and when yielding may resume.
+        static HISTORY: Cell<(u8, Option<Instant>)> = const { Cell::new((0, None)) };
+    }
+    let (losses, resume) = HISTORY.get();
+    if resume.is_some_and(|resume| now < resume) {
+        return false;
+    }
+    std::thread::yield_now();
+    let took = now.elapsed();
+    let losses = losses << 1 | u8::from(took >= LOST_SLICE);
+    HISTORY.set((losses, (losses & 1 == 1 && losses.count_ones() > 2).then(|| now + (20 * took).min(LONGEST_SLEEP))));
+    true
 }
