@@ -10,6 +10,8 @@ use crate::Result;
 const STAGE: usize = 4096;
 /// So much of a ring is fetched before a kernel with gaps on its other side begins.
 const FETCHED: usize = 8192;
+/// A message this long would only push everything else out of the caches.
+const UNCACHED: usize = 8 << 20;
 
 /// Where a buffer's bytes live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -245,7 +247,7 @@ impl Buffer {
         // SAFETY: the caller's promise.
         unsafe {
             match self.layout {
-                None if len > 64 => courier::take(from, self.contiguous_part(position, len), len),
+                None if len > 64 => courier::take(from, self.contiguous_part(position, len), len, self.len >= UNCACHED),
                 None => self.write(position, from, len),
                 Some(_) => {
                     // Narrow loads would keep too few lines on the way.

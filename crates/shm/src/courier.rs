@@ -98,12 +98,12 @@ fn drain() {
     }
 }
 
-/// Copies out of a ring.
+/// Copies out of a ring; past the caches if `streaming`.
 ///
 /// # Safety
 /// `from` is readable and `to` writable for `len` bytes, and they do not overlap.
 #[inline]
-pub unsafe fn take(from: *const u8, to: *mut u8, len: usize) {
+pub unsafe fn take(from: *const u8, to: *mut u8, len: usize, streaming: bool) {
     // After the head, no store is split between two cache lines.
     let head = if len >= STREAMED { to.align_offset(LINE) } else { 0 };
     // SAFETY: the caller's promise.
@@ -111,7 +111,12 @@ pub unsafe fn take(from: *const u8, to: *mut u8, len: usize) {
         if head > 0 {
             to.copy_from_nonoverlapping(from, LINE);
         }
-        copy::<false>(from.add(head), to.add(head), len - head);
+        if streaming && len >= STREAMED {
+            copy::<true>(from.add(head), to.add(head), len - head);
+            drain();
+        } else {
+            copy::<false>(from.add(head), to.add(head), len - head);
+        }
     }
 }
 
@@ -179,12 +184,12 @@ mod tests {
     fn every_way_copies_exactly_its_bytes() {
         let source: Vec<u8> = (0..251).cycle().take(5000).collect();
         for len in (0..200).chain(STREAMED - 1..STREAMED + 70) {
-            for way in 0..3 {
+            for way in 0..4 {
                 let (mut target, at) = (Lines([255; 5000]), if way < 2 { 0 } else { len % 67 });
                 let courier = Courier { evidence: way % 2 * 3, since_trial: 0 };
                 let (from, to) = (source[3..].as_ptr(), target.0[at..].as_mut_ptr());
                 // SAFETY: both arrays have room, and `put` gets the aligned start.
-                unsafe { if way < 2 { courier.put(from, to, len) } else { take(from, to, len) } };
+                unsafe { if way < 2 { courier.put(from, to, len) } else { take(from, to, len, way == 3) } };
                 courier.settle(len);
                 assert_eq!(target.0[at..at + len], source[3..3 + len]);
                 assert!(target.0[..at].iter().chain(&target.0[at + len..]).all(|&byte| byte == 255));

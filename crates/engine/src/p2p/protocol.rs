@@ -18,15 +18,17 @@ const UNEXPECTED: usize = 64 << 20;
 /// From this size on, a sender that would have to transpose offers its layout, in case the receiver can undo that.
 const REORDER: usize = 16 << 10;
 /// Pieces are an eighth of a message, from [`WHOLE`] up to this.
-const LONGEST_FRAGMENT: usize = 32 << 10;
+const LONGEST_FRAGMENT: usize = 64 << 10;
 /// With a smaller ring than this, ranks that share cores spend more on taking turns than on copying.
 const ROOMY_RING: usize = 128 << 10;
 /// How long a sender may take from its offer to its wait, and still count as waiting.
 const GRACE: Duration = Duration::from_micros(3);
 
 /// The rings of a job with so many ranks on the host. Those that a rank writes take under 3 MiB up to 64 ranks.
+///
+/// A ring that is larger than the reader's own cache is faster, since the writer then need not take lines from there.
 pub(crate) fn ring_size(ranks: u32) -> RingSize {
-    let bulk = ((2 << 20) / ranks.next_power_of_two() as usize).clamp(16 << 10, 256 << 10);
+    let bulk = ((2 << 20) / ranks.next_power_of_two() as usize).clamp(16 << 10, 1 << 20);
     RingSize { cells: (bulk / 256).min(256), bulk }
 }
 
