@@ -249,3 +249,21 @@ BARE_CASE(threads_send_and_receive_at_once, 2) {
     for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
     MPI_Finalize();
 }
+
+/* Rank 0 is always the last to come, so each of its collectives finds its message there and never has to wait. */
+CASE(a_send_advances_during_calls_that_never_wait, 2, 4) {
+    struct shape shape = shape_of(FINE, 900);
+    int *data = shape_new(&shape, rank ? 0 : 4, 1), done = 0;
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (rank == 0) MPI_Isend(data, 1, shape.type, size - 1, 0, WORLD, &request);
+    if (rank == size - 1) MPI_Irecv(data, 1, shape.type, 0, 0, WORLD, &request);
+    for (int round = 0; !done; round++) {
+        int arrived = 1;
+        CHECK(round < 1500); /* five for each piece of the message */
+        if (rank == 0) usleep(300);
+        else MPI_Test(&request, &arrived, IGNORE);
+        MPI_Allreduce(&arrived, &done, 1, MPI_INT, MPI_LAND, WORLD);
+    }
+    MPI_Wait(&request, IGNORE);
+    if (rank == size - 1) CHECK_SHAPE(&shape, data, 4, 1);
+}

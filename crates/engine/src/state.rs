@@ -31,6 +31,8 @@ pub(crate) struct State {
     pub sinks: Vec<Sink>,
     pub posted: Posted,
     pub unexpected: Unexpected,
+    /// Counts the attempts to receive with no request.
+    pub direct_tries: u32,
     pub arrivals: Slab<Arrival>,
     /// The peers for which something waits for room in the ring.
     pub backlog: Vec<PeerId>,
@@ -94,6 +96,7 @@ impl State {
             sinks: Vec::new(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
+            direct_tries: 0,
             arrivals: Slab::default(),
             backlog: Vec::new(),
             to_ready: None,

@@ -20,6 +20,8 @@ use crate::{Buffer, Error, ErrorKind, PeerId, Result, Status, me};
 const WAKE_EVERY: u64 = 16;
 /// How often to look for a short message, while all else waits: for about two microseconds.
 const DIRECT_SPINS: u32 = 64;
+/// One such receive in so many takes the long way, which polls every ring, so that other transfers never starve.
+const POLL_EVERY: u32 = 64;
 
 /// Makes a receive combine what arrives with a contiguous operand, straight out of the ring.
 #[derive(Clone, Copy)]
@@ -121,7 +123,10 @@ impl State {
         combine: Option<&Combine>,
         patient: impl FnOnce() -> bool,
     ) -> Option<Status> {
+        self.direct_tries = self.direct_tries.wrapping_add(1);
         if buffer.len() > WHOLE
+            || !self.backlog.is_empty()
+            || self.direct_tries.is_multiple_of(POLL_EVERY)
             || !self.posted.is_empty()
             || self.unexpected.find(pattern, false).is_some()
             || self.fault.is_some()
@@ -130,7 +135,7 @@ impl State {
         }
         let mut ring = self.inbox.ring_from(peer.0)?;
         if !ring.is_ready() {
-            let may_spin = self.host.crowding == Crowding::Roomy && self.backlog.is_empty() && !state::is_threaded();
+            let may_spin = self.host.crowding == Crowding::Roomy && !state::is_threaded();
             let mut spins = if may_spin && patient() { DIRECT_SPINS } else { 0 };
             while !ring.is_ready() {
                 spins = spins.checked_sub(1)?;
