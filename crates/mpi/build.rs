@@ -1,14 +1,12 @@
-//! Generates the ABI's constants and the exported entry points, and names the shared library.
+//! Generates the constants and the entry points of MPICH's ABI.
 
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{env, io};
 
-use striate_mpi_spec::{Bodies, rust_abi, rust_shims};
+use striate_mpi_spec::{Abi, write_rust};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=src");
-    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi.so.12");
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or_else(|| io::Error::other("OUT_DIR is not set"))?);
-    fs::write(out.join("abi.rs"), rust_abi())?;
-    fs::write(out.join("shims.rs"), rust_shims(&Bodies::find(Path::new("src"))?))
+    write_rust(Abi::Mpich, Path::new("src"), &out)
 }

@@ -8,9 +8,10 @@ use serde_json::Value;
 
 use crate::workspace;
 
-/// Builds the MPI library in a cargo profile, and gives its path.
-pub fn library(profile: &str) -> Result<PathBuf> {
-    cargo(&["build", "--package=striate-mpi"], profile, &[], "libmpi.so")
+/// Builds shared libraries in a cargo profile, side by side, and gives their paths. Each is a package and its file.
+pub fn libraries<const N: usize>(profile: &str, wanted: [(&str, &str); N]) -> Result<[PathBuf; N]> {
+    let packages = wanted.iter().flat_map(|&(package, _)| ["--package", package]);
+    cargo(&["build"].into_iter().chain(packages).collect::<Vec<_>>(), profile, &[], wanted.map(|(_, file)| file))
 }
 
 /// Builds the command in a cargo profile, and gives its path.
@@ -21,10 +22,10 @@ pub fn command(profile: &str) -> Result<PathBuf> {
     let archive = Command::new("cc").arg("-print-file-name=libc.a").output();
     let is_static = archive.is_ok_and(|found| found.stdout.starts_with(b"/"));
     let flags: &[&str] = if is_static { &["--", "-Ctarget-feature=+crt-static"] } else { &[] };
-    cargo(&["rustc", "--package=striate-cli", "--bin=striate"], profile, flags, "striate")
+    cargo(&["rustc", "--package=striate-cli", "--bin=striate"], profile, flags, ["striate"]).map(|[command]| command)
 }
 
-fn cargo(task: &[&str], profile: &str, last: &[&str], product: &str) -> Result<PathBuf> {
+fn cargo<const N: usize>(task: &[&str], profile: &str, last: &[&str], products: [&str; N]) -> Result<[PathBuf; N]> {
     let output = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()))
         .current_dir(workspace())
         .args(task)
@@ -33,13 +34,15 @@ fn cargo(task: &[&str], profile: &str, last: &[&str], product: &str) -> Result<P
         .stderr(Stdio::inherit())
         .output()
         .context("cannot run cargo")?;
-    ensure!(output.status.success(), "cargo could not build {product}");
-    (String::from_utf8_lossy(&output.stdout).lines())
+    ensure!(output.status.success(), "cargo could not build {}", products.join(" and "));
+    let built: Vec<_> = (String::from_utf8_lossy(&output.stdout).lines())
         .filter_map(|line| serde_json::from_str::<Value>(line).ok()?["filenames"].as_array().cloned())
         .flatten()
         .filter_map(|file| file.as_str().map(PathBuf::from))
-        .find(|file| file.ends_with(product))
-        .with_context(|| format!("cargo built no {product}"))
+        .collect();
+    let found = products.map(|product| built.iter().find(|file| file.ends_with(product)).cloned());
+    ensure!(found.iter().all(Option::is_some), "cargo did not name all of {}", products.join(" and "));
+    Ok(found.map(Option::unwrap_or_default))
 }
 
 /// Compiles the loader's audit library. It links nothing, since each library in it would load twice in every rank.

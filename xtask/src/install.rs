@@ -5,10 +5,11 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use striate_mpi_spec::{Abi, c_header};
 
 use crate::build;
 
-const COMMAND_NAMES: [&str; 5] = ["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++"];
+const COMMAND_NAMES: &[&str] = &["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++", "mpicc_abi", "mpicxx_abi"];
 const LIBRARY_NAMES: [&str; 3] = ["libmpi.so", "libmpich.so", "libmpich.so.12"];
 const PKG_CONFIG_NAMES: [&str; 5] = ["striate", "mpi", "mpi-c", "mpi-cxx", "mpich"];
 
@@ -18,13 +19,19 @@ pub fn install(prefix: &Path, profile: &str) -> Result<()> {
     for folder in ["bin", "include", "lib/pkgconfig", "lib/striate"].map(|folder| prefix.join(folder)) {
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     }
-    let (library, command) = (build::library(profile)?, build::command(profile)?);
+    let [library, standard] =
+        build::libraries(profile, [("striate-libmpi", "libmpi.so"), ("striate-libmpi-abi", "libmpi_abi.so")])?;
+    let command = build::command(profile)?;
     let copy = |from: &Path, to: &str| replace(&prefix.join(to), Some(0o755), |new| Ok(fs::copy(from, new).map(drop)?));
     let write = |to: &str, text: &str| replace(&prefix.join(to), Some(0o644), |new| Ok(fs::write(new, text)?));
     let link = |to: &str, target: &str| replace(&prefix.join(to), None, |new| Ok(symlink(target, new)?));
 
-    write("include/mpi.h", &striate_mpi_spec::c_header())?;
+    write("include/mpi.h", &c_header(Abi::Mpich))?;
+    write("include/mpi_abi.h", &c_header(Abi::Standard))?;
     copy(&library, "lib/libmpi.so.12")?;
+    copy(&standard, "lib/libmpi_abi.so.1")?;
+    link("lib/libmpi_abi.so", "libmpi_abi.so.1")?;
+    link("lib/striate/libmpi_abi.so.1", "../libmpi_abi.so.1")?;
     replace(&prefix.join("lib/striate/redirect.so"), Some(0o755), build::redirector)?;
     copy(&command, "bin/striate")?;
     for name in LIBRARY_NAMES {

@@ -38,12 +38,14 @@ pub fn run(language: Language, arguments: Vec<OsString>, prefix: &Path) -> Resul
         Language::Cxx => ("MPICH_CXX", "-cxx=", "c++"),
     };
     let mut compiler = std::env::var_os(variable).unwrap_or_default();
-    let (mut question, mut passed) = (None, Vec::new());
+    let (mut question, mut passed, mut standard_abi) = (None, Vec::new(), false);
     for argument in arguments {
         let text = argument.to_str().unwrap_or_default();
         let name = text.strip_prefix("--").or(text.strip_prefix('-')).unwrap_or_default().replace('_', "-");
         if let Some(named) = text.strip_prefix(option) {
             compiler = named.into();
+        } else if name == "mpi-abi" {
+            standard_abi = true;
         } else if ["show", "compile-info", "link-info", "showme"].contains(&name.as_str())
             || name.starts_with("showme:")
         {
@@ -54,14 +56,19 @@ pub fn run(language: Language, arguments: Vec<OsString>, prefix: &Path) -> Resul
     }
 
     let (include, lib) = (prefix.join("include"), prefix.join("lib"));
-    let compile = || vec![word("-I", &include)];
+    let compile =
+        || [word("-I", &include)].into_iter().chain(standard_abi.then(|| word("-DMPI_ABI", ""))).collect::<Vec<_>>();
     let link = || {
         // `-Wl,` would split the path at a comma.
         let rpath = match lib.as_os_str().as_bytes().contains(&b',') {
             false => vec![word("-Wl,-rpath", ""), word("-Wl,", &lib)],
             true => vec![word("-Xlinker", ""), word("-rpath", ""), word("-Xlinker", ""), word("", &lib)],
         };
-        [word("-L", &lib)].into_iter().chain(rpath).chain([word("-lmpi", "")]).collect::<Vec<_>>()
+        [word("-L", &lib)]
+            .into_iter()
+            .chain(rpath)
+            .chain([word(if standard_abi { "-lmpi_abi" } else { "-lmpi" }, "")])
+            .collect::<Vec<_>>()
     };
     let links = match question.as_deref() {
         Some("showme:compile") => return show(&compile()),

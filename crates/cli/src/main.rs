@@ -52,8 +52,10 @@ impl Command {
     fn from_process() -> Command {
         let mut words = std::env::args_os();
         let name = PathBuf::from(words.next().unwrap_or_default());
-        let verbatim = Verbatim { words: words.collect() };
-        match name.file_stem().and_then(|stem| stem.to_str()) {
+        let name = name.file_stem().and_then(|stem| stem.to_str());
+        let plain = name.and_then(|name| name.strip_suffix("_abi"));
+        let verbatim = Verbatim { words: plain.map(|_| "-mpi-abi".into()).into_iter().chain(words).collect() };
+        match plain.or(name) {
             Some("mpiexec" | "mpirun") => Command::Run(verbatim),
             Some("mpicc") => Command::Cc(verbatim),
             Some("mpicxx" | "mpic++") => Command::Cxx(verbatim),

@@ -143,6 +143,16 @@ void la_activity(uintptr_t *cookie, unsigned activity) {
     if (activity == LA_ACT_CONSISTENT && !first->l_name[0]) started = 1;
 }
 
+/* The path of another of Striate's libraries. The loader holds its lock, and copies the path before it asks again. */
+static char *beside_library(const char *file) {
+    static char path[4096 + 32];
+    char *end = path, *name = path;
+    for (const char *at = library; *at && end < path + 4096; at++)
+        if ((*end++ = *at) == '/') name = end;
+    append(name, file);
+    return path;
+}
+
 char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage) {
     (void)cookie;
     if (stage != LA_SER_ORIG || !library) return (char *)name;
@@ -150,7 +160,9 @@ char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage) {
     for (const char *at = name; *at; at++)
         if (*at == '/') file = at + 1;
     if (is_version_of(file, "libmpi.so.40") || is_version_of(file, "libmpi.so.20")) refuse_open_mpi();
-    const char *version = after(file, "libmpi.so");
+    const char *version = after(file, "libmpi_abi.so");
+    if (version && (*version == '\0' || is_version_of(version, ".1"))) return beside_library("libmpi_abi.so.1");
+    version = after(file, "libmpi.so");
     if (!version) version = after(file, "libmpich.so");
     return (char *)(version && (*version == '\0' || is_version_of(version, ".12")) ? library : name);
 }

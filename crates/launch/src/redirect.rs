@@ -75,6 +75,7 @@ fn asks_for_mpich_without_rpath(program: &Path) -> Option<bool> {
     let section = *file.section_header_by_name(".dynstr").ok()??;
     let names = file.section_data_as_strtab(&section).ok()?;
     let mut needed = entries.iter().filter(|entry| entry.d_tag == DT_NEEDED);
-    let asks = needed.any(|entry| matches!(names.get(entry.d_val() as usize), Ok("libmpi.so.12" | "libmpich.so.12")));
+    let ours = |name| matches!(name, "libmpi.so.12" | "libmpich.so.12" | "libmpi_abi.so.1");
+    let asks = needed.any(|entry| names.get(entry.d_val() as usize).is_ok_and(ours));
     Some(asks && entries.iter().all(|entry| entry.d_tag != DT_RPATH))
 }

@@ -1,12 +1,13 @@
 //! Generates `mpi.h`.
 
 use crate::kind::c_type;
-use crate::table::{Constant, Form, Function, Parameter, constants, functions};
+use crate::table::{Abi, Constant, Form, Function, Parameter, constants, functions};
 
-/// The text of `mpi.h` for MPICH's ABI, valid as C and as C++.
-pub fn c_header() -> String {
+/// The text of `mpi.h` for MPICH's ABI, or of `mpi_abi.h` for the standard one. It is valid as C and as C++.
+pub fn c_header(abi: Abi) -> String {
     let mut lines = Vec::new();
-    for function in functions() {
+    let extension = |function: &Function| abi == Abi::Standard && function.name.starts_with("MPIX_");
+    for function in functions().into_iter().filter(|function| function.is_in(abi) && !extension(function)) {
         for &form in function.forms() {
             let (result, name, list) = (c_type(function.result), function.symbol(form), parameters(&function, form));
             if function.callback {
@@ -16,21 +17,26 @@ pub fn c_header() -> String {
             }
         }
     }
-    let constants: Vec<_> = constants().iter().map(define).collect();
-    include_str!("mpi.h.in")
+    let constants: Vec<_> = constants().iter().filter_map(|constant| define(constant, abi)).collect();
+    let template = match abi {
+        Abi::Mpich => include_str!("mpi.h.in"),
+        Abi::Standard => include_str!("mpi_abi.h.in"),
+    };
+    template
         .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
         .replace("@CONSTANTS@", &constants.join("\n"))
         .replace("@FUNCTIONS@", &lines.join("\n"))
 }
 
-fn define(&Constant { name, kind, stars, mpich }: &Constant) -> String {
-    match (c_type(kind).as_str(), stars) {
+fn define(constant: &Constant, abi: Abi) -> Option<String> {
+    let (&Constant { name, kind, stars, .. }, value) = (constant, constant.value(abi)?);
+    Some(match (c_type(kind).as_str(), stars) {
         // No cast, so that `#if` can use it.
-        ("int", 0) if mpich.starts_with('-') => format!("#define {name} ({mpich})"),
-        ("int", 0) => format!("#define {name} {mpich}"),
-        (base, 0) => format!("#define {name} (({base}){mpich})"),
-        (base, _) => format!("#define {name} (({base} {}){mpich})", "*".repeat(stars)),
-    }
+        ("int", 0) if value.starts_with('-') => format!("#define {name} ({value})"),
+        ("int", 0) => format!("#define {name} {value}"),
+        (base, 0) => format!("#define {name} (({base}){value})"),
+        (base, _) => format!("#define {name} (({base} {}){value})", "*".repeat(stars)),
+    })
 }
 
 fn parameters(function: &Function, form: Form) -> String {

@@ -1,12 +1,21 @@
 //! Generates the Rust side of the C boundary: constants, callback types and exported entry points.
 
+use std::path::Path;
+use std::{fs, io};
+
 use crate::bodies::Bodies;
 use crate::kind::{HANDLES, c_type, is_callback, rust_type};
-use crate::table::{Constant, Direction, Form, Function, Parameter, constants, functions};
+use crate::table::{Abi, Constant, Direction, Form, Function, Parameter, constants, functions};
 
-/// The constants and callback types of MPICH's ABI, as Rust items.
-pub fn rust_abi() -> String {
-    let mut items: Vec<_> = constants().iter().filter_map(constant).collect();
+/// Writes `abi.rs` and `shims.rs` into `out`, for the library whose bodies lie in the folder `src`.
+pub fn write_rust(abi: Abi, src: &Path, out: &Path) -> io::Result<()> {
+    fs::write(out.join("abi.rs"), rust_abi(abi))?;
+    fs::write(out.join("shims.rs"), rust_shims(abi, &Bodies::find(src)?))
+}
+
+/// The constants and callback types of an ABI, as Rust items.
+fn rust_abi(abi: Abi) -> String {
+    let mut items: Vec<_> = constants().iter().filter_map(|each| constant(each, abi)).collect();
     for callback in functions().iter().filter(|function| function.callback) {
         for &form in callback.forms() {
             let name = rust_type(&callback.symbol(form)["MPI_".len()..]);
@@ -19,22 +28,24 @@ pub fn rust_abi() -> String {
     items.join("\n")
 }
 
-fn constant(&Constant { name, kind, stars, mpich }: &Constant) -> Option<String> {
+/// One that the ABI lacks keeps MPICH's value, which no header shows, so that bodies can name it.
+fn constant(constant: &Constant, abi: Abi) -> Option<String> {
+    let (&Constant { name, kind, stars, .. }, value) = (constant, constant.value(abi).unwrap_or(constant.mpich));
     let base = rust_type(kind);
     let (base, value) = match stars {
         _ if is_callback(kind) => return None,
-        0 if kind == "error" => ("Class".into(), format!("Class({mpich})")),
-        0 if HANDLES.contains(&kind) => (base.clone(), format!("{base}({mpich})")),
-        0 if base != "Address" => (base, mpich.to_owned()),
-        _ => ("Address".into(), format!("Address::sentinel({mpich})")),
+        0 if kind == "error" => ("Class".into(), format!("Class({value})")),
+        0 if HANDLES.contains(&kind) => (base.clone(), format!("{base}({value})")),
+        0 if base != "Address" => (base, value.to_owned()),
+        _ => ("Address".into(), format!("Address::sentinel({value})")),
     };
     Some(format!("pub const {name}: {base} = {value};"))
 }
 
 /// The `MPI_` and `PMPI_` entry points of every function, each calling its body or reporting that it has none.
-pub fn rust_shims(bodies: &Bodies) -> String {
+fn rust_shims(abi: Abi, bodies: &Bodies) -> String {
     let functions = functions();
-    let entry_points = functions.iter().filter(|function| !function.callback);
+    let entry_points = functions.iter().filter(|function| !function.callback && function.is_in(abi));
     entry_points.flat_map(|function| function.forms().iter().map(|&form| shim(function, form, bodies))).collect()
 }
 

@@ -9,6 +9,15 @@ pub enum Form {
     Large,
 }
 
+/// A binary interface of the C library.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Abi {
+    /// MPICH's, in `libmpi.so.12`.
+    Mpich,
+    /// That of MPI 5.0, in `libmpi_abi.so.1`.
+    Standard,
+}
+
 /// Which way a parameter's data flows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -71,6 +80,18 @@ pub struct Constant {
     pub stars: usize,
     /// Its value in MPICH's ABI, as a literal of both C and Rust.
     pub mpich: &'static str,
+    /// Its value in the standard ABI, if it is part of that.
+    pub standard: Option<&'static str>,
+}
+
+impl Constant {
+    /// Its value in an ABI, if it is part of that.
+    pub fn value(&self, abi: Abi) -> Option<&'static str> {
+        match abi {
+            Abi::Mpich => Some(self.mpich),
+            Abi::Standard => self.standard,
+        }
+    }
 }
 
 impl Parameter {
@@ -114,6 +135,12 @@ impl Function {
         if has_twin { &[Form::Int, Form::Large] } else { &[Form::Int] }
     }
 
+    /// Whether an ABI has it. The standard one has no `MPI_Fint`.
+    pub fn is_in(&self, abi: Abi) -> bool {
+        let mut kinds = self.parameters.iter().map(|parameter| parameter.kinds).chain([self.result]);
+        abi == Abi::Mpich || !kinds.any(|kind| kind == "fint" || kind == "F08_status")
+    }
+
     /// The C name of one twin.
     pub fn symbol(&self, form: Form) -> String {
         match form {
@@ -153,11 +180,11 @@ pub fn functions() -> Vec<Function> {
 /// Every constant.
 pub fn constants() -> Vec<Constant> {
     let parse = |line: &'static str| {
-        let [kind, name, mpich] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+        let [kind, name, mpich, standard] = line.split_whitespace().collect::<Vec<_>>()[..] else {
             panic!("malformed constant `{line}`")
         };
         let (kind, stars) = split_stars(kind);
-        Constant { name, kind, stars, mpich }
+        Constant { name, kind, stars, mpich, standard: Some(standard).filter(|&value| value != "-") }
     };
     entries(include_str!("../constants.txt")).map(parse).collect()
 }

@@ -4,14 +4,13 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use striate_mpi_spec::{Bodies, Form, c_header, coverage, functions};
+use striate_mpi_spec::{Abi, Bodies, Form, c_header, coverage, functions};
 
 const PROGRAM: &str = r#"
 #include "mpi.h"
 #if MPI_VERSION != 5
 #error "the preprocessor cannot read the version"
 #endif
-typedef char status_has_five_ints[sizeof(MPI_Status) == 5 * sizeof(int) ? 1 : -1];
 int use(MPI_Request *requests, MPI_Count count) {
     int key;
     MPI_Comm_create_keyval(MPI_COMM_DUP_FN, MPI_COMM_NULL_DELETE_FN, &key, MPI_BOTTOM);
@@ -23,11 +22,12 @@ int use(MPI_Request *requests, MPI_Count count) {
 #[test]
 fn header_compiles_without_warnings_in_old_and_new_c() {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("mpi.h"), c_header()).unwrap();
+    fs::write(folder.path().join("mpi.h"), c_header(Abi::Mpich)).unwrap();
+    fs::write(folder.path().join("mpi_abi.h"), c_header(Abi::Standard)).unwrap();
     fs::write(folder.path().join("use.c"), PROGRAM).unwrap();
-    for standard in ["-std=c99", "-std=c17"] {
+    for (standard, abi) in [("-std=c99", "-UMPI_ABI"), ("-std=c17", "-UMPI_ABI"), ("-std=c99", "-DMPI_ABI")] {
         let flags =
-            [standard, "-O2", "-Wall", "-Wextra", "-Wpedantic", "-Wstrict-prototypes", "-Werror", "-c", "use.c"];
+            [standard, abi, "-O2", "-Wall", "-Wextra", "-Wpedantic", "-Wstrict-prototypes", "-Werror", "-c", "use.c"];
         let output = Command::new("cc").args(flags).current_dir(&folder).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }

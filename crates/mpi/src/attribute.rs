@@ -70,6 +70,9 @@ impl<H: Handle> Key<H> {
 
     fn on_copy(&self, owner: H, value: Address) -> Result<Option<Address>> {
         let Some(copy) = self.callbacks.copy else { return Ok(None) };
+        if stands_for_duplication(copy as usize) {
+            return Ok(Some(value));
+        }
         let (mut copied, mut keep) = (MPI_BOTTOM, 0);
         // SAFETY: as above, and both results are ours to write.
         let code = unsafe { copy(owner, self.int(), self.callbacks.state, value, &mut copied, &mut keep) };
@@ -194,22 +197,4 @@ pub fn mpi_type_free_keyval(keyval: Out<i32>) -> Result {
 
 pub fn mpi_win_free_keyval(keyval: Out<i32>) -> Result {
     free::<WinHandle>(keyval)
-}
-
-/// `MPI_COMM_DUP_FN` and its like, for every kind of object.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn MPIR_Dup_fn(
-    _owner: CommHandle,
-    _keyval: i32,
-    _state: Address,
-    value: Address,
-    copied: *mut Address,
-    keep: *mut i32,
-) -> i32 {
-    // SAFETY: a copy callback is given places for both results.
-    unsafe {
-        copied.write(value);
-        keep.write(1);
-    }
-    MPI_SUCCESS.0
 }

@@ -14,10 +14,9 @@ pub fn mpi_get_library_version(version: OutText, resultlen: Out<i32>) -> Result 
     version.reply(concat!("Striate ", env!("CARGO_PKG_VERSION")).as_bytes(), MPI_MAX_LIBRARY_VERSION_STRING, resultlen)
 }
 
-/// Both are -1, which says that this is not the standard ABI.
 pub fn mpi_abi_get_version(abi_major: Out<i32>, abi_minor: Out<i32>) -> Result {
-    abi_major.set(-1);
-    abi_minor.reply(-1)
+    abi_major.set(ABI_VERSION.0);
+    abi_minor.reply(ABI_VERSION.1)
 }
 
 pub fn mpi_abi_get_info(info: Out<InfoHandle>) -> Result {

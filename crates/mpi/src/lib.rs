@@ -1,4 +1,7 @@
-//! The C interface of MPI, with MPICH's ABI. It translates and validates; the engine decides.
+//! The C interface of MPI. It translates and validates; the engine decides.
+//!
+//! These sources are compiled twice: as `striate-mpi` for MPICH's ABI, and as `striate-libmpi-abi`, with
+//! `cfg(standard_abi)`, for that of MPI 5.0. Only the module `abi` knows the difference.
 //!
 //! # Writing a function
 //!
@@ -57,6 +60,7 @@
 //! attributes or an error handler embeds `Name`, `Attributes` and `HandlerSlot`, whose methods are those calls'
 //! bodies; `errors::handler_slot` lists where handlers are found.
 #![allow(clippy::too_many_arguments, reason = "bodies have the standard's parameters")]
+#![cfg_attr(standard_abi, allow(dead_code, unused_imports, reason = "this ABI lacks some of the functions"))]
 
 mod abi;
 mod attribute;
@@ -84,7 +88,7 @@ mod prelude {
     pub use crate::abi::*;
     pub use crate::boundary::*;
     pub use crate::errors::{Class, Error, Result, Target};
-    pub use crate::status::{Status, StatusOut, Statuses};
+    pub use crate::status::{StatusOut, Statuses};
     pub use crate::table::{Object, Table, lock};
 }
 

@@ -65,7 +65,8 @@ pub fn mpi_init(_argc: Arg<*mut i32>, _argv: Argv) -> Result {
 
 /// The engine is safe under any use of threads, so every level is granted.
 pub fn mpi_init_thread(_argc: Arg<*mut i32>, _argv: Argv, required: i32, provided: Out<i32>) -> Result {
-    let level = required.clamp(MPI_THREAD_SINGLE, MPI_THREAD_MULTIPLE);
+    let mut lower = [MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED].into_iter();
+    let level = lower.find(|&level| level >= required).unwrap_or(MPI_THREAD_MULTIPLE);
     start(level)?;
     provided.reply(level)
 }

@@ -1,21 +1,6 @@
-//! `MPI_Status`: its layout, the places that calls fill, and the calls that need no datatype to read it.
+//! `MPI_Status`: the places that calls fill, and the calls that need no datatype to read it.
 
 use crate::prelude::*;
-
-/// `MPI_Status`, which is also `MPI_F08_status` and the five integers of a Fortran status.
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub struct Status {
-    bytes_low: u32,
-    /// The rest of the byte count, above a bit for "cancelled".
-    bytes_high: u32,
-    /// `MPI_SOURCE`.
-    pub source: i32,
-    /// `MPI_TAG`.
-    pub tag: i32,
-    /// `MPI_ERROR`.
-    pub error: i32,
-}
 
 impl Status {
     /// The status of a null or inactive request.
@@ -24,7 +9,7 @@ impl Status {
     /// The status of a successful operation that moved `bytes` bytes.
     #[inline(always)]
     pub const fn new(source: i32, tag: i32, bytes: u64) -> Self {
-        Self { bytes_low: bytes as u32, bytes_high: ((bytes >> 32) as u32) << 1, source, tag, error: MPI_SUCCESS.0 }
+        Self { bytes_low: bytes as u32, bytes_high: ((bytes >> 32) as u32) << 1, source, tag, ..Self::BLANK }
     }
 
     /// How many bytes the operation moved.
@@ -179,7 +164,7 @@ pub fn mpi_status_c2f(from: &Status, to: ArrayMut<i32>) -> Result {
 
 pub fn mpi_status_f2c(from: Array<i32>, to: &mut Status) -> Result {
     let from = from.slice(MPI_F_STATUS_SIZE as usize)?;
-    *to =
-        Status { bytes_low: from[0] as u32, bytes_high: from[1] as u32, source: from[2], tag: from[3], error: from[4] };
+    (to.bytes_low, to.bytes_high) = (from[0] as u32, from[1] as u32);
+    (to.source, to.tag, to.error) = (from[2], from[3], from[4]);
     Ok(())
 }

@@ -49,7 +49,7 @@ pub fn explain(code: i32) -> Option<(i32, Vec<u8>)> {
     if code > MPI_ERR_LASTCODE.0 {
         return lock(&USER).get(&code).map(|user| (user.class, user.string.clone()));
     }
-    let class = if code == MPI_ERR_LASTCODE.0 { code } else { code % (1 << CLASS_BITS) };
+    let class = if describe(Class(code)).is_some() { code } else { code % (1 << CLASS_BITS) };
     let (_, description) = describe(Class(class)).filter(|_| code == 0 || class > 0)?;
     let string = match &lock(&RECENT).messages[(code >> CLASS_BITS) as usize % KEPT] {
         (kept, message) if *kept == code && code != class => format!("{description}: {message}"),

@@ -1,5 +1,0 @@
-//! Prints `mpi.h`.
-
-fn main() {
-    print!("{}", striate_mpi_spec::c_header());
-}
