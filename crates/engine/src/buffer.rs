@@ -4,7 +4,7 @@ use striate_layout::{Datatype, Layout, copy_range};
 
 use striate_shm::courier::{self, Courier};
 
-use crate::Result;
+use crate::{Result, Stamp};
 
 /// Packed bytes on their way to a ring wait in so much first-level cache.
 const STAGE: usize = 4096;
@@ -30,6 +30,7 @@ pub struct Buffer {
     start: usize,
     len: usize,
     memory: Memory,
+    stamp: Option<Stamp>,
 }
 
 impl Clone for Buffer {
@@ -46,7 +47,8 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     /// No bytes.
-    pub const EMPTY: Self = Self { origin: std::ptr::null_mut(), layout: None, start: 0, len: 0, memory: Memory::Host };
+    pub const EMPTY: Self =
+        Self { origin: std::ptr::null_mut(), layout: None, start: 0, len: 0, memory: Memory::Host, stamp: None };
 
     /// `len` contiguous bytes.
     ///
@@ -107,7 +109,20 @@ impl Buffer {
         self.memory
     }
 
-    /// `len` bytes of the stream from `offset` on.
+    /// The same bytes, as elements of the type that `stamp` stands for.
+    #[inline(always)]
+    #[must_use]
+    pub fn stamped(self, stamp: Stamp) -> Self {
+        Self { stamp: Some(stamp), ..self }
+    }
+
+    /// What its elements are, if that has been said.
+    #[inline(always)]
+    pub fn stamp(&self) -> Option<Stamp> {
+        self.stamp
+    }
+
+    /// `len` bytes of the stream from `offset` on, with no stamp.
     ///
     /// # Panics
     /// If that goes past the end.
@@ -117,7 +132,9 @@ impl Buffer {
         self.check(offset, len);
         match &self.layout {
             None => Self { origin: self.origin.wrapping_add(offset), len, ..Self::EMPTY },
-            Some(layout) => Self { layout: Some(layout.clone()), start: self.start + offset, len, ..*self },
+            Some(layout) => {
+                Self { layout: Some(layout.clone()), start: self.start + offset, len, stamp: None, ..*self }
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! The communicator: a group, this process's rank in it, and a context that keeps its messages apart.
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use crate::host::host;
 use crate::{Group, PeerId, coll};
@@ -31,7 +32,7 @@ pub(crate) struct Route {
 pub struct Comm {
     pub(crate) route: Route,
     label: AtomicU32,
-    pub(crate) coll: coll::PerComm,
+    pub(crate) coll: Arc<coll::PerComm>,
 }
 
 impl Comm {
@@ -42,12 +43,19 @@ impl Comm {
     /// If this process is not in `group`.
     pub fn new(context: u64, group: Group, remote: Option<Group>) -> Self {
         let rank = group.rank_of(crate::me()).expect("a communicator's group holds this process");
-        Self { route: Route { context, rank, group, remote }, label: AtomicU32::new(0), coll: coll::PerComm::default() }
+        Self { route: Route { context, rank, group, remote }, label: AtomicU32::new(0), coll: Arc::default() }
     }
 
-    /// All ranks of the job. A process makes it once, and shares it between its interfaces.
+    /// The same communicator with a label of its own, for another interface of this process.
+    #[must_use]
+    pub fn share(&self) -> Self {
+        Self { route: self.route.clone(), label: AtomicU32::new(0), coll: self.coll.clone() }
+    }
+
+    /// All ranks of the job. Every call [shares](Self::share) one communicator.
     pub fn world() -> Self {
-        Self::new(WORLD, Group::range(PeerId(0), host().job.size), None)
+        static SHARED: OnceLock<Comm> = OnceLock::new();
+        SHARED.get_or_init(|| Self::new(WORLD, Group::range(PeerId(0), host().job.size), None)).share()
     }
 
     /// This process alone. A process makes it once.

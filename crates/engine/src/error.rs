@@ -16,6 +16,8 @@ pub enum ErrorKind {
     Buffer,
     /// A message was longer than the buffer that received it.
     Truncated,
+    /// A receive into a stamped buffer has left a message that does not suit it.
+    Refused,
     /// A one-sided access leaves the target's window.
     Range,
     /// A one-sided call is outside the epoch that it needs.

@@ -6,7 +6,7 @@ use striate_shm::{Channel, Guard, Guarded, Inbox, Remote, Segment};
 
 use crate::coll::run::Job;
 use crate::host::Host;
-use crate::p2p::{Arrival, Outbound, Packet, Posted, Sink, Unexpected};
+use crate::p2p::{Arrival, Outbound, Packet, Posted, Sink, Stamps, Unexpected};
 use crate::request::Table;
 use crate::rma::link::Link;
 use crate::slab::Slab;
@@ -34,6 +34,7 @@ pub(crate) struct State {
     /// Counts the attempts to receive with no request.
     pub direct_tries: u32,
     pub arrivals: Slab<Arrival>,
+    pub stamps: Stamps,
     /// The peers for which something waits for room in the ring.
     pub backlog: Vec<PeerId>,
     /// The peer and length of the last eager message, while the ring is being readied for another like it.
@@ -98,6 +99,7 @@ impl State {
             unexpected: Unexpected::default(),
             direct_tries: 0,
             arrivals: Slab::default(),
+            stamps: Stamps::default(),
             backlog: Vec::new(),
             to_ready: None,
             runnable: Vec::new(),

@@ -62,6 +62,14 @@ impl Mapping {
     pub fn base(&self) -> *mut u8 {
         self.base
     }
+
+    /// Unmaps the pages of some bytes until they are next touched. The range begins with a page.
+    pub fn evict(&self, bytes: std::ops::Range<usize>) {
+        assert!(bytes.end <= self.len);
+        let first = self.base.wrapping_add(bytes.start).cast();
+        // SAFETY: the pages are this mapping's, and shared ones keep their values. Failure only leaves them mapped.
+        let _ = unsafe { rustix::mm::madvise(first, bytes.len(), rustix::mm::Advice::LinuxDontNeed) };
+    }
 }
 
 impl Drop for Mapping {

@@ -263,7 +263,7 @@ impl Run {
 
 /// Copies in pieces, with a poll after each. That keeps peers fed, and a send that reads the same lines as the copy,
 /// such as another rank's share of a cyclic array, finds them in cache.
-fn copy_beside_transfers(state: &mut State, from: &Buffer, into: &Buffer) {
+pub(crate) fn copy_beside_transfers(state: &mut State, from: &Buffer, into: &Buffer) {
     answer_peers(state, from.len());
     let needs_plan = from.contiguous().or(into.contiguous()).is_none();
     if needs_plan {

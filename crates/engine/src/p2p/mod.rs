@@ -7,6 +7,7 @@ mod packet;
 mod protocol;
 mod receive;
 mod send;
+mod stamp;
 
 pub(crate) use self::matching::{Key, Posted, Unexpected};
 pub(crate) use self::packet::Packet;
@@ -14,6 +15,9 @@ pub use self::protocol::protocol_table;
 pub(crate) use self::protocol::{WHOLE, ring_size};
 pub(crate) use self::receive::{Arrival, Combine, Sink};
 pub(crate) use self::send::Outbound;
+pub use self::send::messages_sent;
+pub use self::stamp::Stamp;
+pub(crate) use self::stamp::Stamps;
 use crate::request::{Heir, Recipe};
 use crate::state::{self, State};
 use crate::{Buffer, Comm, Completion, PeerId, RequestId, Result, Status, wait};

@@ -9,7 +9,7 @@ use striate_shm::Receiver;
 
 use super::packet::{Packet, SMALL};
 use super::protocol::WHOLE;
-use super::{Key, Source};
+use super::{Key, Source, Stamp};
 use crate::error::room_for;
 use crate::host::Crowding;
 use crate::request::Role;
@@ -36,6 +36,7 @@ pub(crate) struct Combine {
 /// A message that came before its receive.
 pub(crate) struct Arrival {
     key: Key,
+    stamp: Option<Stamp>,
     total: usize,
     ring: usize,
     payload: Payload,
@@ -68,13 +69,13 @@ pub(crate) enum Sink {
 
 impl Arrival {
     pub fn status(&self) -> Status {
-        status(self.key, self.total)
+        status(self.key, self.stamp, self.total)
     }
 }
 
 #[inline(always)]
-fn status(key: Key, bytes: usize) -> Status {
-    Status { source: Source::Rank(key.source), tag: Some(key.tag), bytes, cancelled: false }
+fn status(key: Key, stamp: Option<Stamp>, bytes: usize) -> Status {
+    Status { source: Source::Rank(key.source), tag: Some(key.tag), bytes, stamp, cancelled: false }
 }
 
 #[cold]
@@ -148,24 +149,32 @@ impl State {
             }
         }
         let (packet, bulk) = ring.peek()?;
-        let (key, from, len) = match *packet {
-            Packet::Small { len, key, ref bytes } => (key, bytes.as_ptr().cast(), len as usize),
-            Packet::Eager { key, total } if total == bulk.len() => (key, bulk.cast_const().cast(), total),
+        let (key, stamp, from, len) = match *packet {
+            Packet::Small { len, stamp, key, ref bytes } => (key, stamp, bytes.as_ptr().cast(), len as usize),
+            Packet::Eager { stamp, key, total } if total == bulk.len() => (key, stamp, bulk.cast_const().cast(), total),
             _ => return None,
         };
-        if !pattern.admits(key) || len > buffer.len() {
+        if !pattern.admits(key) || len > buffer.len() || buffer.refuses(stamp, len) {
             return None;
         }
         // SAFETY: the bytes are in the ring, and this side's until it advances.
         unsafe { store(buffer, combine, 0, from, len) };
         ring.add_to_tally(bulk.len() as u64);
         hand_back(ring, bulk.len(), &self.peers[peer.0 as usize]);
-        Some(status(key, len))
+        Some(status(key, stamp, len))
     }
 
     /// Has a request, whose buffer is set, receive the first message that `pattern` admits.
     #[inline(always)]
     pub fn start_receive(&mut self, receive: u32, pattern: Key) -> Result {
+        if self.requests[receive].buffer.stamp().is_some()
+            && let Some(arrival) = self.unexpected.find(pattern, false)
+            && let Arrival { key, stamp, total, .. } = self.arrivals[arrival]
+            && self.requests[receive].buffer.refuses(stamp, total)
+        {
+            self.refuse(receive, key, stamp, total);
+            return Ok(());
+        }
         if let Some(arrival) = self.unexpected.find(pattern, true) {
             return self.receive_arrival(receive, arrival);
         }
@@ -181,8 +190,8 @@ impl State {
 
     /// Has a request receive a message that is no longer in the unexpected queue.
     pub fn receive_arrival(&mut self, receive: u32, arrival: u32) -> Result {
-        let Arrival { key, total, ring, payload } = self.arrivals.remove(arrival);
-        self.bind(receive, key, total);
+        let Arrival { key, stamp, total, ring, payload } = self.arrivals.remove(arrival);
+        self.bind(receive, key, stamp, total);
         match payload {
             Payload::Small(bytes) => self.deliver(receive, 0, bytes.as_ptr().cast(), total),
             Payload::Eager(bytes) => self.begin_eager(receive, ring, total, &bytes),
@@ -192,10 +201,11 @@ impl State {
     }
 
     #[inline(always)]
-    fn bind(&mut self, receive: u32, key: Key, total: usize) {
+    fn bind(&mut self, receive: u32, key: Key, stamp: Option<Stamp>, total: usize) {
         let request = &mut self.requests[receive];
         let room = request.buffer.len();
-        (request.role, request.remaining, request.status) = (Role::Committed, total, status(key, total.min(room)));
+        (request.role, request.remaining, request.status) =
+            (Role::Committed, total, status(key, stamp, total.min(room)));
         if total > room {
             request.error = Some(truncated(key, total, room));
         }
@@ -241,14 +251,16 @@ impl State {
         // SAFETY: the cell and its bulk are this side's until the ring advances, below.
         let (packet, bulk) = unsafe { (&*std::ptr::from_ref(packet), &*bulk) };
         match *packet {
-            Packet::Small { len, key, ref bytes } => match self.posted.take(key) {
+            Packet::Small { len, stamp, key, ref bytes } => match self.take_posted(key, stamp, len as usize) {
                 Some(receive) => {
-                    self.bind(receive, key, len as usize);
+                    self.bind(receive, key, stamp, len as usize);
                     self.deliver(receive, 0, bytes.as_ptr().cast(), len as usize);
                 }
-                None => _ = self.keep(Arrival { key, total: len as usize, ring, payload: Payload::Small(*bytes) }),
+                None => {
+                    _ = self.keep(Arrival { key, stamp, total: len as usize, ring, payload: Payload::Small(*bytes) })
+                }
             },
-            Packet::Eager { key, total } => self.on_eager(ring, key, total, bulk)?,
+            Packet::Eager { stamp, key, total } => self.on_eager(ring, key, stamp, total, bulk)?,
             Packet::More => self.on_more(ring, bulk),
             Packet::Data { receive, position } => self.deliver(receive, position, bulk.as_ptr(), bulk.len()),
             _ => self.on_control(ring, *packet, bulk)?,
@@ -273,14 +285,15 @@ impl State {
     }
 
     #[inline(never)]
-    fn on_eager(&mut self, ring: usize, key: Key, total: usize, first: &[u8]) -> Result {
-        if let Some(receive) = self.posted.take(key) {
-            self.bind(receive, key, total);
+    fn on_eager(&mut self, ring: usize, key: Key, stamp: Option<Stamp>, total: usize, first: &[u8]) -> Result {
+        if let Some(receive) = self.take_posted(key, stamp, total) {
+            self.bind(receive, key, stamp, total);
             self.begin_eager(receive, ring, total, first);
         } else {
             let mut bytes = room_for(total, "a message that came before its receive")?;
             bytes.extend_from_slice(first);
-            *self.sink(ring) = Sink::Arrival(self.keep(Arrival { key, total, ring, payload: Payload::Eager(bytes) }));
+            *self.sink(ring) =
+                Sink::Arrival(self.keep(Arrival { key, stamp, total, ring, payload: Payload::Eager(bytes) }));
         }
         Ok(())
     }
@@ -305,14 +318,14 @@ impl State {
     fn on_control(&mut self, ring: usize, packet: Packet, bulk: &[u8]) -> Result {
         let peer = PeerId(self.inbox.ring(ring).writer());
         match packet {
-            Packet::Offer { send, key, total, address } => {
+            Packet::Offer { send, key, total, address, stamp } => {
                 let offer =
                     Offer { send, address, layout: (!bulk.is_empty()).then(|| Layout::decode(bulk)).transpose()? };
-                if let Some(receive) = self.posted.take(key) {
-                    self.bind(receive, key, total);
+                if let Some(receive) = self.take_posted(key, stamp, total) {
+                    self.bind(receive, key, stamp, total);
                     return self.accept(receive, ring, total, offer);
                 }
-                self.keep(Arrival { key, total, ring, payload: Payload::Offer(offer) });
+                self.keep(Arrival { key, stamp, total, ring, payload: Payload::Offer(offer) });
             }
             Packet::Accept { send, receive, len, grain } => {
                 return self.on_accept(peer, (send, receive), len, grain, bulk);
@@ -327,6 +340,7 @@ impl State {
                 }
             }
             Packet::Withdrawn { send } => self.complete_cancelled(send),
+            Packet::Name { stamp } => self.stamps.learn(stamp, bulk),
             Packet::Small { .. } | Packet::Eager { .. } | Packet::More | Packet::Data { .. } => {
                 unreachable!("data is not control")
             }

@@ -32,6 +32,8 @@ pub(crate) struct Outbound {
     streams: VecDeque<Stream>,
     /// All eager payload so far. The ring's tally is how much of it has been matched.
     eager: u64,
+    /// The envelopes so far, by the parity of their context.
+    envelopes: [u64; 2],
     backlogged: bool,
 }
 
@@ -88,12 +90,14 @@ impl Outbound {
         // SAFETY: the buffer fits, and the ring has just granted a cell.
         unsafe {
             self.ring.publish_with(0, |place| {
-                let packet = place.write(Packet::Small { len: buffer.len() as u32, key, bytes: MaybeUninit::uninit() });
+                let (len, stamp) = (buffer.len() as u8, buffer.stamp());
+                let packet = place.write(Packet::Small { len, stamp, key, bytes: MaybeUninit::uninit() });
                 if let Packet::Small { bytes, .. } = packet {
                     buffer.read(0, bytes.as_mut_ptr().cast(), buffer.len());
                 }
             });
         }
+        self.envelopes[key.context as usize % 2] += 1;
         self.ring.reader().bell.ring();
         true
     }
@@ -116,10 +120,11 @@ impl Outbound {
         let fragment = self.host.fragment(total, buffer.grain());
         while position < total {
             let len = fragment.min(total - position);
-            let packet = if position == 0 { Packet::Eager { key, total } } else { Packet::More };
+            let packet = if position == 0 { Packet::Eager { stamp: buffer.stamp(), key, total } } else { Packet::More };
             if !self.push_data(packet, buffer, position, len) {
                 break;
             }
+            self.envelopes[key.context as usize % 2] += u64::from(position == 0);
             self.eager += len as u64;
             position += len;
         }
@@ -132,8 +137,10 @@ impl Outbound {
             whole.encode(&mut layout);
         }
         let address = buffer.contiguous().map_or(0, |first| first.expose_provenance());
-        let offer = Packet::Offer { send, key, total: buffer.len(), address };
-        self.push_bytes(offer, if layout.len() <= OFFERED_LAYOUT { &layout } else { &[] })
+        let offer = Packet::Offer { send, key, total: buffer.len(), address, stamp: buffer.stamp() };
+        let pushed = self.push_bytes(offer, if layout.len() <= OFFERED_LAYOUT { &layout } else { &[] });
+        self.envelopes[key.context as usize % 2] += u64::from(pushed);
+        pushed
     }
 
     /// Works on the first thing that waits.
@@ -187,6 +194,13 @@ impl Outbound {
     }
 }
 
+/// How many messages have left this process, and how many of them belonged to collectives.
+pub fn messages_sent() -> (u64, u64) {
+    let state = crate::state::lock();
+    let counts = state.peers.iter().filter_map(|peer| Some(peer.outbound.as_ref()?.envelopes));
+    counts.fold((0, 0), |(all, collective), [even, odd]| (all + even + odd, collective + odd))
+}
+
 impl Peer {
     #[inline(always)]
     fn outbound(&mut self, host: &'static Host) -> Result<&mut Outbound> {
@@ -200,7 +214,8 @@ impl Peer {
     fn connect(&mut self, host: &'static Host) -> Result {
         let ring = Sender::open(self.job, host.job.rank, self.rank, Channel::Messages, host.rings)?;
         let (queue, streams) = (VecDeque::new(), VecDeque::new());
-        self.outbound = Some(Box::new(Outbound { ring, host, queue, streams, eager: 0, backlogged: false }));
+        self.outbound =
+            Some(Box::new(Outbound { ring, host, queue, streams, eager: 0, envelopes: [0; 2], backlogged: false }));
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 pub(crate) use self::table::{Heir, Recipe, Role, Table};
 use crate::state::{self, State};
-use crate::{Error, ErrorKind, Result, Source, wait};
+use crate::{Error, ErrorKind, Result, Source, Stamp, wait};
 
 /// What a completed operation did, or what a probe found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,13 +17,15 @@ pub struct Status {
     pub tag: Option<u32>,
     /// How many bytes were received.
     pub bytes: usize,
+    /// The stamp of the buffer that they were sent from.
+    pub stamp: Option<Stamp>,
     /// The operation was cancelled, and did nothing.
     pub cancelled: bool,
 }
 
 impl Status {
     /// The status of anything but a receive.
-    pub const EMPTY: Self = Self { source: Source::Any, tag: None, bytes: 0, cancelled: false };
+    pub const EMPTY: Self = Self { source: Source::Any, tag: None, bytes: 0, stamp: None, cancelled: false };
     /// The status of a receive from the null process.
     pub const NULL: Self = Self { source: Source::Null, ..Self::EMPTY };
 }

@@ -72,7 +72,7 @@ pub(crate) struct Request {
     pub kept: Option<Box<dyn Send>>,
 }
 
-const _: () = assert!(size_of::<Request>() <= 208);
+const _: () = assert!(size_of::<Request>() <= 216);
 
 /// A free slot has no buffer and nothing optional, so taking one into use writes little.
 #[derive(Default)]

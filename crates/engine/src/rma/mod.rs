@@ -8,6 +8,7 @@ mod action;
 mod epoch;
 pub(crate) mod link;
 mod lock;
+mod pages;
 pub(crate) mod service;
 
 use std::sync::Mutex;
