@@ -22,6 +22,7 @@ mod isa;
 mod kernel;
 mod layout;
 mod pack;
+mod part;
 mod plan;
 mod rewrite;
 mod sequence;
@@ -33,6 +34,7 @@ pub use datatype::{Constructor, Datatype, Distribution, Elements, Order};
 pub use isa::Isa;
 pub use kernel::copy_bytes;
 pub use layout::Layout;
+pub use part::{Ascent, Row};
 pub use plan::{Plan, copy_range};
 
 /// Why a layout or a datatype could not be built or used.

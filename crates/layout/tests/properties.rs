@@ -11,7 +11,7 @@ use model::{Modelled, datatypes};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use striate_layout::{Constructor, Isa, Layout};
+use striate_layout::{Ascent, Constructor, Isa, Layout};
 
 fn for_all<S: Strategy>(cases: u32, values: S, check: impl Fn(&mut Bench, S::Value)) {
     let config = Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
@@ -65,6 +65,30 @@ fn datatypes_have_the_bytes_bounds_and_elements_of_their_type_maps() {
             assert!(len == 1 || datatype.elements_in(prefix + 1).is_none());
             prefix += len;
         }
+        for skipped in (0..=sizes.len()).step_by(sizes.len() / 7 + 1) {
+            let rest =
+                datatype.elements_after(2, skipped).flat_map(|(of, count)| std::iter::repeat_n(of.size(), count));
+            assert_eq!(rest.collect::<Vec<_>>(), sizes[skipped..]);
+        }
+    });
+}
+
+#[test]
+fn parts_rows_and_ascent_follow_the_type_map() {
+    for_all(2000, (datatypes(), any::<usize>(), any::<usize>()), |_, (model, a, b)| {
+        let (layout, mut bytes) = (model.datatype.layout(), model.bytes());
+        let (a, b) = (a % (bytes.len() + 1), b % (bytes.len() + 1));
+        assert_eq!(offsets(&layout.part(a.min(b)..a.max(b)).unwrap()), bytes[a.min(b)..a.max(b)]);
+        assert_eq!(layout.ascent() == Ascent::Strict, bytes.is_sorted_by(|a, b| a < b));
+        assert!(layout.ascent() == Ascent::None || bytes.iter().all(|&at| at >= bytes[0]));
+        let mut in_rows = Vec::new();
+        layout.for_each_row(|row| {
+            let starts = (0..row.count as isize).map(|turn| row.at + turn * row.stride);
+            in_rows.extend(starts.flat_map(|at| at..at + row.len as isize));
+        });
+        in_rows.sort_unstable();
+        bytes.sort_unstable();
+        assert_eq!(in_rows, bytes);
     });
 }
 

@@ -59,6 +59,27 @@ impl Datatype {
     pub fn elements(&self, count: usize) -> Elements<'_> {
         Elements { stack: Vec::from_iter((self.size() > 0 && count > 0).then_some((self, count, 0))) }
     }
+
+    /// [`elements`](Self::elements) without the first `skipped`, which it takes no time to pass.
+    pub fn elements_after(&self, count: usize, mut skipped: usize) -> Elements<'_> {
+        let (mut stack, mut of, mut repeats) = (Vec::new(), self, count);
+        while let Some(passed) = skipped.checked_div(of.0.elements).filter(|&passed| passed < repeats) {
+            (repeats, skipped) = (repeats - passed, skipped % of.0.elements);
+            if skipped == 0 {
+                stack.push((of, repeats, 0));
+                break;
+            }
+            for (index, (member, count)) in (0..).map_while(|index| of.0.member(index)).enumerate() {
+                if skipped < count * member.0.elements {
+                    stack.push((of, repeats, index + 1));
+                    (of, repeats) = (member, count);
+                    break;
+                }
+                skipped -= count * member.0.elements;
+            }
+        }
+        Elements { stack }
+    }
 }
 
 /// The iterator of [`Datatype::elements`].
