@@ -170,7 +170,7 @@ impl Buffer {
 
     /// The first byte, if the stream is contiguous.
     #[inline(always)]
-    pub(crate) fn contiguous(&self) -> Option<*mut u8> {
+    pub fn contiguous(&self) -> Option<*mut u8> {
         self.layout.is_none().then_some(self.origin)
     }
 

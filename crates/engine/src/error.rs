@@ -22,6 +22,40 @@ pub enum ErrorKind {
     Range,
     /// A one-sided call is outside the epoch that it needs.
     Epoch,
+    /// A call on a file failed.
+    File(FileFault),
+}
+
+/// Why a call on a file failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FileFault {
+    /// There is no such file.
+    Missing,
+    /// The file was to be new, and is not.
+    Exists,
+    /// The name cannot be a file's.
+    BadName,
+    /// Permissions, or the mode that the file was opened in, forbid the access.
+    Denied,
+    /// The file or its file system cannot be written.
+    ReadOnly,
+    /// The file is busy.
+    InUse,
+    /// The disk is full.
+    Full,
+    /// The user's quota is spent.
+    Quota,
+    /// The parts of an access mode contradict each other.
+    Mode,
+    /// The ranks of a collective call gave different arguments.
+    NotSame,
+    /// The file's mode or its file system has no such operation.
+    Unsupported,
+    /// Data could not be converted to or from the file's representation.
+    Conversion,
+    /// Any other failure.
+    Other,
 }
 
 /// A kind and a sentence, in one word.

@@ -24,7 +24,7 @@ mod wait;
 
 pub use buffer::{Buffer, Memory};
 pub use comm::{Comm, fresh_context};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, FileFault, Result};
 pub use exchange::Exchange;
 pub use group::{Group, Likeness};
 pub use host::{JobInfo, PeerId, abort, finalize, init, job, me};

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use striate_shm::Mailbox;
 
 use crate::host::{Crowding, host};
+use crate::request::task;
 use crate::rma::service;
 use crate::state::{self, State};
 use crate::{Error, Result};
@@ -48,9 +49,10 @@ fn round<T>(check: &mut impl FnMut(&mut State) -> Option<T>) -> Result<Round<T>>
     } else if let Round::Idle = outcome {
         state.ready_ring();
     }
-    if let Some(job) = state.errands.pop() {
+    if !state.errands.is_empty() || task::any_woken() {
+        let job = state.errands.pop();
         drop(locked);
-        job.run_errand();
+        job.map_or_else(task::run_woken, |job| job.run_errand());
         return Ok(if let Round::Done(_) = outcome { outcome } else { Round::Busy });
     }
     match (&outcome, &state.fault) {

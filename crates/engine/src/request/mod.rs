@@ -1,6 +1,7 @@
 //! Requests as callers see them: starting, testing, waiting for, cancelling and freeing them.
 
 mod table;
+pub(crate) mod task;
 
 use std::sync::Arc;
 

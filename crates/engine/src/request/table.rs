@@ -33,6 +33,8 @@ pub(crate) enum Heir {
     Parent(u32),
     /// The same, and the parent takes over the status.
     StatusTo(u32),
+    /// A task that awaits it, and is its caller again once woken.
+    Task,
 }
 
 /// How to start a persistent request.
@@ -204,6 +206,10 @@ impl crate::state::State {
 
     fn bequeath(&mut self, index: u32) {
         let child = &mut self.requests[index];
+        if child.heir == Heir::Task {
+            child.heir = Heir::Caller;
+            return super::task::wake_heir(index);
+        }
         let (heir, status, error) = (child.heir, child.status, child.error.take());
         self.requests.remove(index);
         let (Heir::Parent(index) | Heir::StatusTo(index)) = heir else { return };
