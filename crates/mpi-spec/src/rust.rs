@@ -81,12 +81,13 @@ fn shim(function: &Function, form: Form, bodies: &Bodies) -> String {
 
 /// The expression for the object whose error handler hears of a failure.
 fn target(function: &Function, form: Form) -> String {
-    let handles_files = function.name.starts_with("MPI_File_") || function.name == "MPI_Register_datarep";
-    if handles_files || function.name.starts_with("MPI_T_") {
+    if function.name.starts_with("MPI_T_") {
         return "Target::Caller".into();
+    } else if matches!(function.name, "MPI_File_open" | "MPI_File_delete" | "MPI_Register_datarep") {
+        return "Target::File(MPI_FILE_NULL)".into();
     }
     let has_handler = |parameter: &&Parameter| {
-        parameter.direction != Direction::Out && matches!(parameter.kind(form), "Comm" | "Session" | "Win")
+        parameter.direction != Direction::Out && matches!(parameter.kind(form), "Comm" | "File" | "Session" | "Win")
     };
     match function.parameters(form).find(has_handler) {
         Some(parameter) if parameter.stars == 0 => format!("Target::from({})", parameter.name),

@@ -50,9 +50,9 @@
 //! # Errors
 //!
 //! `arg.reject(MPI_ERR_TAG, "is negative")` reads "MPI_Send: tag = -5 is negative"; `Error::new` takes any text. The
-//! entry point raises the error on the handler of its first communicator, window or session, or on the one named with
-//! `Error::on`, and returns a code for which `MPI_Error_string` gives the message. A panic becomes `MPI_ERR_INTERN`.
-//! No lock may be held while a user's function runs.
+//! entry point raises the error on the handler of its first communicator, window, file or session, or on the one
+//! named with `Error::on`, and returns a code for which `MPI_Error_string` gives the message. A panic becomes
+//! `MPI_ERR_INTERN`. No lock may be held while a user's function runs.
 //!
 //! # Objects
 //!
@@ -71,6 +71,7 @@ mod convert;
 mod datatype;
 mod environment;
 mod errors;
+mod file;
 mod group;
 mod info;
 mod memory;

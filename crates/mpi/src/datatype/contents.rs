@@ -2,7 +2,6 @@
 
 use striate_layout::{Constructor, Datatype, Distribution, Order};
 
-use super::predefined::Predefined;
 use super::{Type, fortran};
 use crate::prelude::*;
 
@@ -146,12 +145,7 @@ impl<'a> Contents<'a> {
         room(integers, self.integers.len())?.copy_from_slice(&self.integers);
         room(addresses, self.addresses.len())?.copy_from_slice(&self.addresses);
         for (place, input) in room(datatypes, self.datatypes.len())?.iter_mut().zip(self.datatypes) {
-            *place = match (input.code(), fortran::Request::of(input)) {
-                (Some(code), _) => Predefined::of(code).handle,
-                (_, Some(request)) => request.handle()?,
-                // The standard leaves open whether it is committed; this way it works for every program.
-                _ => Type::new(input.clone(), true).register()?,
-            };
+            *place = Type::handle_for(input)?;
         }
         Ok(())
     }

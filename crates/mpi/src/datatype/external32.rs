@@ -15,12 +15,12 @@ struct Word {
     x87: bool,
 }
 
-/// The runs of like words in a shape, each with how many there are.
-fn words(Shape { count, datatype }: Shape<'_>) -> impl Iterator<Item = (Word, usize)> {
+/// The runs of like words in a shape past its first `skipped` elements, each with how many there are.
+fn words(Shape { count, datatype }: Shape<'_>, skipped: usize) -> impl Iterator<Item = (Word, usize)> {
     // A type of one kind of element is one run, however often its description repeats.
     let uniform = super::element(datatype).filter(|element| !matches!(element.storage, Storage::Pair(..)));
-    let whole = uniform.map(|element| (element, count * datatype.size()));
-    let parts = datatype.elements(if whole.is_some() { 0 } else { count });
+    let whole = uniform.map(|element| (element, count * datatype.size() - datatype.bytes_in(skipped).unwrap_or(0)));
+    let parts = datatype.elements_after(if whole.is_some() { 0 } else { count }, skipped);
     let parts = parts.filter_map(|(basic, count)| Some((Predefined::of(basic.code()?), count * basic.size())));
     whole.into_iter().chain(parts).filter_map(|(element, bytes)| {
         let plain = |size| Word { native: size, external: size, signed: false, x87: false };
@@ -36,13 +36,14 @@ fn words(Shape { count, datatype }: Shape<'_>) -> impl Iterator<Item = (Word, us
 
 /// The size of one of a datatype in `external32`. It is never more than the size in memory.
 pub fn size(datatype: &Datatype) -> usize {
-    words(Shape { count: 1, datatype }).map(|(word, count)| word.external * count).sum()
+    words(Shape { count: 1, datatype }, 0).map(|(word, count)| word.external * count).sum()
 }
 
-/// Converts the packed bytes of a shape. An integer that is too wide keeps its low bytes, as the standard says.
-pub fn encode(shape: Shape, native: &[u8], external: &mut [u8]) {
+/// Converts packed elements of a shape, which follow its first `skipped`. An integer that is too wide keeps its low
+/// bytes, as the standard says.
+pub fn encode(shape: Shape, skipped: usize, native: &[u8], external: &mut [u8]) {
     convert(
-        shape,
+        words(shape, skipped),
         native,
         external,
         |word| (word.native, word.external),
@@ -57,9 +58,9 @@ pub fn encode(shape: Shape, native: &[u8], external: &mut [u8]) {
 }
 
 /// The inverse of [`encode`].
-pub fn decode(shape: Shape, external: &[u8], native: &mut [u8]) {
+pub fn decode(shape: Shape, skipped: usize, external: &[u8], native: &mut [u8]) {
     convert(
-        shape,
+        words(shape, skipped),
         external,
         native,
         |word| (word.external, word.native),
@@ -76,19 +77,35 @@ pub fn decode(shape: Shape, external: &[u8], native: &mut [u8]) {
 const _: () = assert!(cfg!(target_endian = "little"), "the conversions read memory as little-endian");
 
 fn convert(
-    shape: Shape,
+    words: impl Iterator<Item = (Word, usize)>,
     mut from: &[u8],
     mut to: &mut [u8],
     sizes: impl Fn(Word) -> (usize, usize),
     each: impl Fn(Word, &[u8], &mut [u8]),
 ) {
-    for (word, count) in words(shape) {
+    for (word, count) in words {
         let (read, written) = sizes(word);
+        let count = count.min(from.len() / read);
         let (source, target);
         (source, from) = from.split_at(count * read);
         (target, to) = to.split_at_mut(count * written);
-        source.chunks_exact(read).zip(target.chunks_exact_mut(written)).for_each(|(from, to)| each(word, from, to));
+        match (read, written) {
+            _ if count == 0 => break,
+            (1, 1) => target.copy_from_slice(source),
+            (2, 2) => reverse(source, target, |word| u16::from_le_bytes(word).to_be_bytes()),
+            (4, 4) => reverse(source, target, |word| u32::from_le_bytes(word).to_be_bytes()),
+            (8, 8) => reverse(source, target, |word| u64::from_le_bytes(word).to_be_bytes()),
+            _ => source
+                .chunks_exact(read)
+                .zip(target.chunks_exact_mut(written))
+                .for_each(|(from, to)| each(word, from, to)),
+        }
     }
+}
+
+/// The usual words, whose fixed width lets the loop be vectorised.
+fn reverse<const N: usize>(from: &[u8], to: &mut [u8], each: impl Fn([u8; N]) -> [u8; N]) {
+    from.as_chunks().0.iter().zip(to.as_chunks_mut().0).for_each(|(from, to)| *to = each(*from));
 }
 
 // Both formats have a sign and the same 15-bit exponent. Below them, x87 has an explicit leading bit and 63 bits of

@@ -48,6 +48,22 @@ impl Type {
         Self { datatype, committed: committed.into(), name: Name::default(), attributes: Attributes::default() }
     }
 
+    /// A handle for the user: the datatype's own if it is predefined, and else a new one.
+    pub fn handle_for(datatype: &Datatype) -> Result<DatatypeHandle> {
+        match (datatype.code(), fortran::Request::of(datatype)) {
+            (Some(code), _) => Ok(Predefined::of(code).handle),
+            (_, Some(request)) => request.handle(),
+            // Where the standard leaves open whether it is committed, this way works for every program.
+            _ => Self::new(datatype.clone(), true).register(),
+        }
+    }
+
+    /// Whether its handle is the library's, and cannot be freed.
+    #[inline]
+    pub fn is_predefined(&self) -> bool {
+        self.datatype.code().is_some() || fortran::Request::of(&self.datatype).is_some()
+    }
+
     /// The datatype that an argument names, if it may be used to move data.
     #[inline(always)]
     pub fn committed<'a>(arg: Arg<DatatypeHandle>) -> Result<&'a Datatype> {
@@ -142,7 +158,7 @@ pub fn mpi_type_commit(datatype: Out<DatatypeHandle>) -> Result {
 pub fn mpi_type_free(datatype: Out<DatatypeHandle>) -> Result {
     let arg = datatype.get();
     let found = Type::get(arg)?;
-    if found.datatype.code().is_some() || fortran::Request::of(&found.datatype).is_some() {
+    if found.is_predefined() {
         return Err(arg.reject(MPI_ERR_TYPE, "is predefined, and cannot be freed"));
     }
     found.attributes.clear(arg.value)?;

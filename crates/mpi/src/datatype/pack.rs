@@ -153,7 +153,7 @@ pub fn mpi_pack_external(
             // SAFETY: the user vouches for the data, and `native` is as large.
             unsafe { transfer::<true>(shape, origin, native.as_mut_ptr()) }?;
             // SAFETY: the user vouches for the packed bytes, and `advance` keeps within them.
-            external32::encode(shape, &native, unsafe { std::slice::from_raw_parts_mut(packed, len) });
+            external32::encode(shape, 0, &native, unsafe { std::slice::from_raw_parts_mut(packed, len) });
         }
         Ok(())
     })
@@ -175,7 +175,7 @@ pub fn mpi_unpack_external(
         let mut native = vec![0; shape.bytes()];
         if len > 0 {
             // SAFETY: the user vouches for the packed bytes, and `advance` keeps within them.
-            external32::decode(shape, unsafe { std::slice::from_raw_parts(packed, len) }, &mut native);
+            external32::decode(shape, 0, unsafe { std::slice::from_raw_parts(packed, len) }, &mut native);
         }
         // SAFETY: the user vouches for the data, and `native` is as large.
         unsafe { transfer::<false>(shape, origin, native.as_mut_ptr()) }

@@ -12,6 +12,7 @@ use crate::table::{Counted, Ref};
 enum Function {
     Comm(CommErrhandlerFunction),
     Win(WinErrhandlerFunction),
+    File(FileErrhandlerFunction),
     Session(SessionErrhandlerFunction),
 }
 
@@ -70,13 +71,16 @@ impl Handler {
         match (user.function, target.into()) {
             (Function::Comm(_), Target::Comm(_))
             | (Function::Win(_), Target::Win(_))
+            | (Function::File(_), Target::File(_))
             | (Function::Session(_), Target::Session(_)) => Ok(Self::User(user)),
             _ => Err(arg.reject(MPI_ERR_ARG, "was created for another kind of object")),
         }
     }
 
     /// Handles an error on `target`. `message` is printed if that ends the job.
-    pub fn invoke(&self, target: Target, mut code: i32, message: impl fmt::Display) {
+    ///
+    /// Gives the code to return, which a user's function may have changed, as in MPICH.
+    pub fn invoke(&self, target: Target, mut code: i32, message: impl fmt::Display) -> i32 {
         match self {
             Self::Return => {}
             Self::Fatal | Self::Abort => {
@@ -88,11 +92,13 @@ impl Handler {
                 match (user.function, target) {
                     (Function::Comm(function), Target::Comm(mut handle)) => function(&mut handle, &mut code),
                     (Function::Win(function), Target::Win(mut handle)) => function(&mut handle, &mut code),
+                    (Function::File(function), Target::File(mut handle)) => function(&mut handle, &mut code),
                     (Function::Session(function), Target::Session(mut handle)) => function(&mut handle, &mut code),
                     _ => {}
                 }
             },
         }
+        code
     }
 }
 
@@ -170,6 +176,13 @@ pub fn mpi_win_create_errhandler(
     errhandler: Out<ErrhandlerHandle>,
 ) -> Result {
     create(Function::Win(function.required()?), errhandler)
+}
+
+pub fn mpi_file_create_errhandler(
+    function: Arg<Option<FileErrhandlerFunction>>,
+    errhandler: Out<ErrhandlerHandle>,
+) -> Result {
+    create(Function::File(function.required()?), errhandler)
 }
 
 pub fn mpi_session_create_errhandler(

@@ -11,6 +11,7 @@ use self::handler::{Handler, HandlerSlot};
 
 use crate::abi::*;
 use crate::comm::Comm;
+use crate::file::File;
 use crate::rma::Win;
 use crate::session::Session;
 use crate::table::Object;
@@ -31,6 +32,8 @@ pub enum Target {
     Comm(CommHandle),
     /// A window.
     Win(WinHandle),
+    /// A file, or `MPI_FILE_NULL`.
+    File(FileHandle),
     /// A session.
     Session(SessionHandle),
     /// No object: the handler of `MPI_COMM_SELF` if one was set, else that of `MPI_COMM_WORLD`.
@@ -40,10 +43,14 @@ pub enum Target {
 }
 
 impl Target {
-    /// The communicator or window whose handle is the label of an engine's communicator or request.
+    /// The communicator, window or file whose handle is the label of an engine's communicator or request.
     pub fn labelled(label: u32) -> Self {
-        let window = WinHandle::from_int(label as i32);
-        if window.id().is_some() { Self::Win(window) } else { Self::Comm(CommHandle::from_int(label as i32)) }
+        let (window, file) = (WinHandle::from_int(label as i32), FileHandle::from_int(label as i32));
+        match (window.id(), file.id()) {
+            (Some(_), _) => Self::Win(window),
+            (_, Some(_)) => Self::File(file),
+            _ => Self::Comm(CommHandle::from_int(label as i32)),
+        }
     }
 }
 
@@ -56,6 +63,12 @@ impl From<CommHandle> for Target {
 impl From<WinHandle> for Target {
     fn from(handle: WinHandle) -> Self {
         Self::Win(handle)
+    }
+}
+
+impl From<FileHandle> for Target {
+    fn from(handle: FileHandle) -> Self {
+        Self::File(handle)
     }
 }
 
@@ -134,6 +147,7 @@ impl From<striate_engine::Error> for Error {
             ErrorKind::Truncated => MPI_ERR_TRUNCATE,
             ErrorKind::Range => MPI_ERR_RMA_RANGE,
             ErrorKind::Epoch => MPI_ERR_RMA_SYNC,
+            ErrorKind::File(fault) => fault.into(),
             _ => MPI_ERR_OTHER,
         };
         Self::new(class, error)
@@ -152,11 +166,11 @@ impl fmt::Display for Error {
 pub fn raise(call: &str, target: Target, error: Error) -> i32 {
     let code = error.code(call);
     let target = error.0.target.unwrap_or(target);
-    if !matches!(target, Target::Caller) {
-        let (target, handler) = find_handler(target);
-        handler.invoke(target, code, format_args!("{call}: {error} ({})", codes::class_name(error.0.class)));
+    if matches!(target, Target::Caller) {
+        return code;
     }
-    code
+    let (target, handler) = find_handler(target);
+    handler.invoke(target, code, format_args!("{call}: {error} ({})", codes::class_name(error.0.class)))
 }
 
 /// The handler that serves `target`, and the object to name to it. An invalid object counts as none.
@@ -174,6 +188,7 @@ fn handler_slot<'a>(target: Target) -> Option<&'a HandlerSlot> {
         Target::Comm(handle) => Some(&Comm::table().get(handle)?.handler),
         Target::Session(handle) => Some(&Session::table().get(handle)?.handler),
         Target::Win(handle) => Some(&Win::table().get(handle)?.handler),
+        Target::File(handle) => Some(File::handler_of(handle)),
         Target::Process | Target::Caller => None,
     }
 }

@@ -1,0 +1,119 @@
+//! Finds which bytes of a window some rank has named, with a bit for each.
+//!
+//! Counting the bytes would not do: ranks may overlap in one place and leave a hole in another.
+
+use std::ops::Range;
+
+use striate_layout::{Layout, Row};
+
+const BITS: usize = u64::BITS as usize;
+
+#[derive(Default)]
+pub struct Coverage {
+    words: Vec<u64>,
+}
+
+/// A word with the bits `range` set, which is not empty.
+fn mask(range: Range<usize>) -> u64 {
+    u64::MAX >> (BITS - range.len()) << range.start
+}
+
+impl Coverage {
+    /// Begins anew with `len` bytes, none of them named.
+    pub fn clear(&mut self, len: usize) {
+        self.words.clear();
+        self.words.resize(len.div_ceil(BITS), 0);
+    }
+
+    /// Notes the bytes of a layout that ascends, whose offset `base` is the first byte here.
+    pub fn add(&mut self, layout: &Layout, base: isize) {
+        layout.for_each_row(|Row { at, len, count, stride }| {
+            let (start, stride) = ((at - base) as usize, stride as usize);
+            if count > 2 && stride <= BITS {
+                return self.add_fine(start, len, count, stride);
+            }
+            for start in (0..count).map(|turn| start + turn * stride) {
+                self.set(start..start + len, || u64::MAX);
+            }
+        });
+    }
+
+    /// Takes a word at a time, so that the time does not grow as the runs shrink.
+    fn add_fine(&mut self, start: usize, len: usize, count: usize, stride: usize) {
+        let pattern = (0..2 * BITS).step_by(stride).fold(0, |pattern, at| pattern | u128::from(mask(0..len)) << at);
+        let (mut phase, step) = ((stride - start % BITS % stride) % stride, BITS % stride);
+        self.set(start..start + (count - 1) * stride + len, || {
+            let word = (pattern >> phase) as u64;
+            phase += step;
+            phase -= if phase >= stride { stride } else { 0 };
+            word
+        });
+    }
+
+    /// Sets those bits of `range` that `pattern` has in each word in turn.
+    #[inline(always)]
+    fn set(&mut self, range: Range<usize>, mut pattern: impl FnMut() -> u64) {
+        let (first, last) = (range.start % BITS, (range.end - 1) % BITS + 1);
+        match &mut self.words[range.start / BITS..range.end.div_ceil(BITS)] {
+            [] => {}
+            [only] => *only |= pattern() & mask(first..last),
+            [head, middle @ .., tail] => {
+                *head |= pattern() & mask(first..BITS);
+                middle.iter_mut().for_each(|word| *word |= pattern());
+                *tail |= pattern() & mask(0..last);
+            }
+        }
+    }
+
+    /// The first bit from `from` on that is `set`, or else the end of the words.
+    fn find(&self, from: usize, set: bool) -> usize {
+        let (flip, index) = (if set { 0 } else { u64::MAX }, from / BITS);
+        let Some((head, rest)) = self.words[index..].split_first() else { return from };
+        let (index, word) = match (head ^ flip) & mask(from % BITS..BITS) {
+            0 => match rest.iter().position(|&word| word != flip) {
+                Some(at) => (index + 1 + at, rest[at] ^ flip),
+                None => return self.words.len() * BITS,
+            },
+            word => (index, word),
+        };
+        index * BITS + word.trailing_zeros() as usize
+    }
+
+    /// The longest stretches of named bytes, in order.
+    pub fn stretches(&self) -> impl Iterator<Item = Range<usize>> {
+        let after = |from| {
+            let start = self.find(from, true);
+            Some(start..self.find(start, false)).filter(|stretch| !stretch.is_empty())
+        };
+        std::iter::successors(after(0), move |stretch| after(stretch.end))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn the_stretches_are_the_bytes_that_any_layout_names(
+            rows in vec((0..200usize, 1..70usize, 1..70usize, 1..40usize), 0..5),
+        ) {
+            let (mut coverage, mut named) = (Coverage::default(), vec![false; 6000]);
+            coverage.clear(named.len());
+            for (start, len, gap, count) in rows {
+                let row = Layout::run(len).unwrap().repeated(count, (len + gap) as isize).unwrap();
+                coverage.add(&row.shifted(1000 + start as isize).unwrap(), 1000);
+                (0..count).for_each(|turn| named[start + turn * (len + gap)..][..len].fill(true));
+            }
+            let stretches: Vec<_> = coverage.stretches().collect();
+            prop_assert!(stretches.is_sorted_by(|a, b| a.end < b.start));
+            prop_assert!(stretches.into_iter().flatten().eq((0..named.len()).filter(|&at| named[at])));
+        }
+    }
+}
