@@ -3,14 +3,17 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result};
-use striate_mpi_spec::{Abi, c_header};
+use striate_mpi_spec::{Abi, Dialect, c_header, fortran_header, fortran_modules};
 
 use crate::build;
 
-const COMMAND_NAMES: &[&str] = &["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++", "mpicc_abi", "mpicxx_abi"];
+const COMMAND_NAMES: &[&str] =
+    &["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++", "mpicc_abi", "mpicxx_abi", "mpifort", "mpif90", "mpif77"];
 const LIBRARY_NAMES: [&str; 3] = ["libmpi.so", "libmpich.so", "libmpich.so.12"];
+const FORTRAN_LIBRARY_NAMES: [&str; 3] = ["libmpifort.so", "libmpichfort.so", "libmpichfort.so.12"];
 const PKG_CONFIG_NAMES: [&str; 5] = ["striate", "mpi", "mpi-c", "mpi-cxx", "mpich"];
 
 /// Builds Striate in a cargo profile and installs it under `prefix`. Jobs that are running from there go on.
@@ -19,8 +22,14 @@ pub fn install(prefix: &Path, profile: &str) -> Result<()> {
     for folder in ["bin", "include", "lib/pkgconfig", "lib/striate"].map(|folder| prefix.join(folder)) {
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     }
-    let [library, standard] =
-        build::libraries(profile, [("striate-libmpi", "libmpi.so"), ("striate-libmpi-abi", "libmpi_abi.so")])?;
+    let [library, standard, fortran] = build::libraries(
+        profile,
+        [
+            ("striate-libmpi", "libmpi.so"),
+            ("striate-libmpi-abi", "libmpi_abi.so"),
+            ("striate-libmpifort", "libmpifort.so"),
+        ],
+    )?;
     let command = build::command(profile)?;
     let copy = |from: &Path, to: &str| replace(&prefix.join(to), Some(0o755), |new| Ok(fs::copy(from, new).map(drop)?));
     let write = |to: &str, text: &str| replace(&prefix.join(to), Some(0o644), |new| Ok(fs::write(new, text)?));
@@ -45,6 +54,31 @@ pub fn install(prefix: &Path, profile: &str) -> Result<()> {
     }
     for name in PKG_CONFIG_NAMES {
         write(&format!("lib/pkgconfig/{name}.pc"), PKG_CONFIG)?;
+    }
+
+    write("include/mpif.h", &fortran_header())?;
+    write("lib/striate/modules-gfortran.f90", &fortran_modules(Dialect::Gfortran))?;
+    write("lib/striate/modules-portable.f90", &fortran_modules(Dialect::Portable))?;
+    copy(&fortran, "lib/libmpifort.so.12")?;
+    for name in FORTRAN_LIBRARY_NAMES {
+        link(&format!("lib/{name}"), "libmpifort.so.12")?;
+    }
+    for name in ["libmpifort.so.12", "libmpichfort.so.12"] {
+        link(&format!("lib/striate/{name}"), "../libmpifort.so.12")?;
+    }
+    for name in ["striate-fort", "mpi-fort"] {
+        write(&format!("lib/pkgconfig/{name}.pc"), &PKG_CONFIG.replace("-lmpi", "-lmpifort -lmpi"))?;
+    }
+    install_modules(prefix)
+}
+
+/// Builds the Fortran modules into the tree, if there is a compiler. Without them `mpifort` builds its own.
+fn install_modules(prefix: &Path) -> Result<()> {
+    let mut mpifort = Command::new(prefix.join("bin/mpifort"));
+    let output = mpifort.arg("--install-modules").output().context("cannot run the installed mpifort")?;
+    if !output.status.success() {
+        let reason = String::from_utf8_lossy(&output.stderr);
+        eprint!("No Fortran modules are installed; mpifort will build them when it is first used.\n{reason}");
     }
     Ok(())
 }

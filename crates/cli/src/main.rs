@@ -1,9 +1,10 @@
-//! The `striate` command. Under the names `mpiexec`, `mpirun`, `mpicc` and `mpicxx` it is one of its subcommands.
+//! The `striate` command. Under the names `mpiexec`, `mpirun`, `mpicc` and the like it is one of its subcommands.
 
 #![forbid(unsafe_code)]
 
 mod compiler;
 mod info;
+mod modules;
 mod tune;
 
 use std::ffi::OsString;
@@ -33,6 +34,8 @@ enum Command {
     Cc(Verbatim),
     /// Compiles and links C++ with Striate (also called mpicxx)
     Cxx(Verbatim),
+    /// Compiles and links Fortran with Striate (also called mpifort, mpif90 and mpif77)
+    Fort(Verbatim),
     /// Shows the kernels and the message protocols in use
     Info(info::Info),
     /// Times the algorithms of collectives on this machine, and writes the best to a file
@@ -59,6 +62,7 @@ impl Command {
             Some("mpiexec" | "mpirun") => Command::Run(verbatim),
             Some("mpicc") => Command::Cc(verbatim),
             Some("mpicxx" | "mpic++") => Command::Cxx(verbatim),
+            Some("mpifort" | "mpif90" | "mpif77") => Command::Fort(verbatim),
             _ => Arguments::parse().command,
         }
     }
@@ -72,6 +76,7 @@ impl Command {
             },
             Command::Cc(Verbatim { words }) => compiler::run(Language::C, words, &prefix()?),
             Command::Cxx(Verbatim { words }) => compiler::run(Language::Cxx, words, &prefix()?),
+            Command::Fort(Verbatim { words }) => compiler::run(Language::Fortran, words, &prefix()?),
             Command::Info(info) => print(info.report()?.as_bytes()),
             Command::Tune(tune) => tune.run(&prefix()?),
         }

@@ -162,6 +162,9 @@ char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage) {
     if (is_version_of(file, "libmpi.so.40") || is_version_of(file, "libmpi.so.20")) refuse_open_mpi();
     const char *version = after(file, "libmpi_abi.so");
     if (version && (*version == '\0' || is_version_of(version, ".1"))) return beside_library("libmpi_abi.so.1");
+    version = after(file, "libmpifort.so");
+    if (!version) version = after(file, "libmpichfort.so");
+    if (version && (*version == '\0' || is_version_of(version, ".12"))) return beside_library("libmpifort.so.12");
     version = after(file, "libmpi.so");
     if (!version) version = after(file, "libmpich.so");
     return (char *)(version && (*version == '\0' || is_version_of(version, ".12")) ? library : name);

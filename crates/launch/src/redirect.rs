@@ -23,6 +23,9 @@ pub const REDIRECT_TO: &str = "STRIATE_REDIRECT_TO";
 /// that a program could ask for.
 const AUDITOR: &str = "lib/striate/redirect.so";
 
+const LIBRARIES: [&str; 5] =
+    ["libmpi.so.12", "libmpich.so.12", "libmpifort.so.12", "libmpichfort.so.12", "libmpi_abi.so.1"];
+
 type Variables = BTreeMap<OsString, OsString>;
 
 /// The libraries of an installed tree.
@@ -75,7 +78,7 @@ fn asks_for_mpich_without_rpath(program: &Path) -> Option<bool> {
     let section = *file.section_header_by_name(".dynstr").ok()??;
     let names = file.section_data_as_strtab(&section).ok()?;
     let mut needed = entries.iter().filter(|entry| entry.d_tag == DT_NEEDED);
-    let ours = |name| matches!(name, "libmpi.so.12" | "libmpich.so.12" | "libmpi_abi.so.1");
+    let ours = |name| LIBRARIES.contains(&name);
     let asks = needed.any(|entry| names.get(entry.d_val() as usize).is_ok_and(ours));
     Some(asks && entries.iter().all(|entry| entry.d_tag != DT_RPATH))
 }

@@ -62,6 +62,8 @@ pub struct Function {
     pub callback: bool,
     /// Whether the standard has deprecated or removed it.
     pub obsolete: bool,
+    /// Whether the standard has removed it.
+    pub removed: bool,
     /// Whether it has no Fortran binding.
     pub c_only: bool,
     /// Whether its parameters end in `...`.
@@ -165,6 +167,7 @@ impl Function {
             result: tail.split_once("->").map_or("error", |(_, kind)| kind.trim()),
             callback: flags.contains(&"callback"),
             obsolete: flags.contains(&"deprecated") || flags.contains(&"removed"),
+            removed: flags.contains(&"removed"),
             c_only: flags.contains(&"c_only"),
             variadic: list.ends_with("..."),
             parameters: listed.map(Parameter::parse).collect(),

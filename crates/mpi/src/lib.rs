@@ -72,6 +72,7 @@ mod datatype;
 mod environment;
 mod errors;
 mod file;
+mod fortran;
 mod group;
 mod info;
 mod memory;

@@ -104,6 +104,49 @@ macro_rules! floats {
 }
 floats!(f16, i16; f32, i32; f64, i64;);
 
+/// Gives sign and order to a format that Rust lacks, kept in a `u128`. Any bits above the sign are padding.
+macro_rules! ordered_by_bits {
+    ($t:ident, sign = $sign:literal, infinity = $infinity:expr) => {
+        const SIGN: u128 = 1 << $sign;
+        const MAGNITUDE: u128 = SIGN - 1;
+
+        impl $t {
+            fn is_nan(self) -> bool {
+                self.0 & MAGNITUDE > $infinity
+            }
+
+            fn sorted(self) -> i128 {
+                let magnitude = (self.0 & MAGNITUDE) as i128;
+                if self.0 & SIGN == 0 { magnitude } else { !magnitude }
+            }
+        }
+
+        impl $crate::element::Real for $t {
+            #[inline(always)]
+            fn negated(self) -> Self {
+                $t(self.0 ^ SIGN)
+            }
+        }
+
+        impl $crate::element::Ordered for $t {
+            type Key = (bool, i128);
+            fn key_for_min(self) -> Self::Key {
+                (!self.is_nan(), self.sorted())
+            }
+            fn key_for_max(self) -> Self::Key {
+                (self.is_nan(), self.sorted())
+            }
+            fn unsigned_zero(self) -> Self {
+                if self.0 & MAGNITUDE == 0 { $t(0) } else { self }
+            }
+            fn tidy(self) -> Self {
+                $t(self.0 & (SIGN | MAGNITUDE))
+            }
+        }
+    };
+}
+pub(crate) use ordered_by_bits;
+
 #[inline(always)]
 pub(crate) fn min<T: Ordered>(left: T, right: T) -> T {
     if right.key_for_min() < left.key_for_min() { right } else { left }.tidy()

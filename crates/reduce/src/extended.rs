@@ -1,16 +1,12 @@
 //! C's `long double` on x86-64, for which Rust has no type.
 #![cfg(target_arch = "x86_64")]
 
-use crate::element::{Arithmetic, Ordered, Real};
+use crate::element::{Arithmetic, ordered_by_bits};
 
 /// An 80-bit number in the low bytes of sixteen.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub(crate) struct Extended(u128);
-
-const SIGN: u128 = 1 << 79;
-const MAGNITUDE: u128 = SIGN - 1;
-const INFINITY: u128 = 0x7fff_8000_0000_0000_0000;
 
 macro_rules! x87 {
     ($instruction:literal, $left:expr, $right:expr) => {{
@@ -46,36 +42,4 @@ impl Arithmetic for Extended {
     }
 }
 
-impl Real for Extended {
-    #[inline(always)]
-    fn negated(self) -> Self {
-        Extended(self.0 ^ SIGN)
-    }
-}
-
-impl Extended {
-    fn is_nan(self) -> bool {
-        self.0 & MAGNITUDE > INFINITY
-    }
-
-    fn sorted(self) -> i128 {
-        let magnitude = (self.0 & MAGNITUDE) as i128;
-        if self.0 & SIGN == 0 { magnitude } else { !magnitude }
-    }
-}
-
-impl Ordered for Extended {
-    type Key = (bool, i128);
-    fn key_for_min(self) -> Self::Key {
-        (!self.is_nan(), self.sorted())
-    }
-    fn key_for_max(self) -> Self::Key {
-        (self.is_nan(), self.sorted())
-    }
-    fn unsigned_zero(self) -> Self {
-        if self.0 & MAGNITUDE == 0 { Extended(0) } else { self }
-    }
-    fn tidy(self) -> Self {
-        Extended(self.0 & (SIGN | MAGNITUDE))
-    }
-}
+ordered_by_bits!(Extended, sign = 79, infinity = 0x7fff_8000_0000_0000_0000);

@@ -30,8 +30,8 @@ impl Kernel {
     #[inline]
     fn build(op: Op, scalar: Scalar, isa: Isa) -> Option<Kernel> {
         use Scalar::*;
-        let floating =
-            matches!(scalar, F16 | F32 | F64 | LongDouble | ComplexF16 | ComplexF32 | ComplexF64 | ComplexLongDouble);
+        let floating = matches!(scalar, F16 | F32 | F64 | F128 | LongDouble)
+            || matches!(scalar, ComplexF16 | ComplexF32 | ComplexF64 | ComplexF128 | ComplexLongDouble);
         let exact = !(floating && matches!(op, Op::Sum | Op::Prod));
         Some(Kernel { body: body(op, scalar, isa)?, op, scalar, unit: scalar.size() as u8, exact })
     }

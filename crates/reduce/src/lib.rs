@@ -15,6 +15,7 @@
 mod element;
 mod extended;
 mod kernel;
+mod quadruple;
 mod table;
 
 pub use kernel::Kernel;
@@ -97,10 +98,12 @@ scalars! {
     F16 2 "IEEE half precision.",
     F32 4 "`f32`.",
     F64 8 "`f64`.",
+    F128 16 "IEEE quadruple precision. On x86-64 and AArch64 only.",
     LongDouble 16 "The x87 format: ten bytes, then six that are ignored and come out as zeros. On x86-64 only.",
     ComplexF16 4 "Two `F16`: the real part, then the imaginary one.",
     ComplexF32 8 "Two `f32`.",
     ComplexF64 16 "Two `f64`.",
+    ComplexF128 32 "Two `F128`.",
     ComplexLongDouble 32 "Two `LongDouble`.",
     ShortInt 6 "An `i16` value and an `i32` index.",
     IntInt 8 "An `i32` value and an `i32` index.",

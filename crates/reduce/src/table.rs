@@ -6,6 +6,8 @@ use striate_layout::Isa;
 use crate::element::{Arithmetic, Complex, Located, max, min};
 #[cfg(target_arch = "x86_64")]
 use crate::extended::Extended;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use crate::quadruple::Quadruple;
 use crate::{Op, Scalar};
 
 /// Takes `left`, `right`, `out` and a size in bytes, under the contract of [`crate::Kernel::apply`].
@@ -192,6 +194,12 @@ pub(crate) fn body(op: Op, scalar: Scalar, isa: Isa) -> Option<Body> {
         Scalar::DoubleInt => located!(f64, i32),
         Scalar::FloatFloat => located!(f32, f32),
         Scalar::DoubleDouble => located!(f64, f64),
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        Scalar::F128 => float!(real!(Quadruple, 1), u128, sign = 127, one = 0x3fff << 112),
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        Scalar::ComplexF128 => complex!(Quadruple, F128),
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        Scalar::F128 | Scalar::ComplexF128 => None,
         #[cfg(target_arch = "x86_64")]
         Scalar::LongDouble => float!(real!(Extended, 1), u128, sign = 79, one = 0x3fff_8000_0000_0000_0000),
         #[cfg(target_arch = "x86_64")]

@@ -23,6 +23,7 @@ fn members(scalar: Scalar) -> Vec<Scalar> {
         ComplexF16 => vec![F16; 2],
         ComplexF32 | FloatFloat => vec![F32; 2],
         ComplexF64 | DoubleDouble => vec![F64; 2],
+        ComplexF128 => vec![F128; 2],
         ComplexLongDouble => vec![LongDouble; 2],
         ShortInt => vec![I16, I32],
         IntInt => vec![I32; 2],
@@ -44,11 +45,18 @@ fn extended(value: f64) -> u128 {
     bits >> 63 << 79 | exponent << 64 | 1 << 63 | (bits & ((1 << 52) - 1)) << 11
 }
 
+/// The format has the sign and exponent of the extended one, and leaves out its integer bit.
+fn quadruple(value: f64) -> u128 {
+    let bits = extended(value);
+    bits >> 64 << 112 | (bits & ((1 << 63) - 1)) << 49
+}
+
 fn encode(scalar: Scalar, values: [f64; 2]) -> Vec<u8> {
     let one = |(member, value): (Scalar, f64)| match member {
         F16 => f16::from_f64(value).to_le_bytes().to_vec(),
         F32 => (value as f32).to_le_bytes().to_vec(),
         F64 => value.to_le_bytes().to_vec(),
+        F128 => quadruple(value).to_le_bytes().to_vec(),
         LongDouble => extended(value).to_le_bytes().to_vec(),
         integer => (value as i128).to_le_bytes()[..integer.size()].to_vec(),
     };
@@ -165,7 +173,7 @@ proptest! {
 
 #[test]
 fn extremes_keep_nans_and_order_zeros() {
-    for scalar in [F16, F32, F64, LongDouble] {
+    for scalar in [F16, F32, F64, F128, LongDouble] {
         let of = |value| encode(scalar, [value, 0.0]).repeat(37);
         for (op, zero) in [(Op::Min, -0.0), (Op::Max, 0.0)] {
             for kernel in kernels(op, scalar) {
@@ -202,6 +210,14 @@ fn long_double_keeps_64_bits() {
     let [one, tiny] = [1.0, 2f64.powi(-63)].map(|value| extended(value).to_le_bytes());
     let sum = combined(&Kernel::new(Op::Sum, LongDouble).unwrap(), &one, &tiny);
     assert_eq!(sum, (extended(1.0) + 1).to_le_bytes());
+}
+
+#[test]
+fn quadruple_precision_keeps_113_bits() {
+    let [one, tiny] = [1.0, 2f64.powi(-112)].map(|value| quadruple(value).to_le_bytes());
+    let sum = combined(&Kernel::new(Op::Sum, F128).unwrap(), &one, &tiny);
+    assert_eq!(sum, (quadruple(1.0) + 1).to_le_bytes());
+    assert_eq!(combined(&Kernel::new(Op::Prod, F128).unwrap(), &sum, &sum), (quadruple(1.0) + 2).to_le_bytes());
 }
 
 #[test]

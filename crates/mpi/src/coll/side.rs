@@ -55,12 +55,6 @@ impl<S: Side> Side for Option<S> {
     }
 }
 
-#[inline(always)]
-fn buffer((origin, shape): Block) -> Result<Buffer> {
-    // SAFETY: the caller of the C function vouches for its buffers until the operation is complete.
-    Ok(unsafe { Buffer::typed(origin, shape.count, shape.datatype) }?)
-}
-
 /// Equal blocks, one after another.
 pub struct Even<'a> {
     all: Buffer,
@@ -71,8 +65,7 @@ impl<'a> Even<'a> {
     /// One block of a shape that has been checked.
     #[inline(always)]
     pub fn one(buf: Arg<Address>, shape: Shape<'a>) -> Result<Self> {
-        let first = (shape.origin(buf)?, shape);
-        Ok(Self { all: buffer(first)?, first })
+        Ok(Self { all: shape.buffer(buf)?, first: (buf.value.bytes(), shape) })
     }
 
     /// `blocks` blocks of `count` elements.
@@ -83,8 +76,7 @@ impl<'a> Even<'a> {
             return Err(count.reject(MPI_ERR_COUNT, "makes more than 2^63 bytes over all ranks"));
         }
         let all = Shape { count: each.count * blocks, ..each };
-        let origin = all.origin(buf)?;
-        Ok(Self { all: buffer((origin, all))?, first: (origin, each) })
+        Ok(Self { all: all.buffer(buf)?, first: (buf.value.bytes(), each) })
     }
 }
 
@@ -154,9 +146,9 @@ impl<'a> Uneven<'a> {
             }
             // From `MPI_BOTTOM`, the displacement may be the address.
             let start = Address::of(buf.value.bytes().wrapping_offset((place as isize).wrapping_mul(scale)));
-            let block = (shape.origin(if buf.value == MPI_IN_PLACE { buf } else { buf.with(start) })?, shape);
-            side.blocks.push(block);
-            side.buffers.push(buffer(block)?);
+            let origin = if buf.value == MPI_IN_PLACE { buf } else { buf.with(start) };
+            side.blocks.push((origin.value.bytes(), shape));
+            side.buffers.push(shape.buffer(origin)?);
             side.sizes.push(shape.bytes());
         }
         Ok(side)

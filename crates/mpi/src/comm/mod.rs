@@ -26,7 +26,8 @@ pub struct Comm {
     /// Its error handler.
     pub handler: HandlerSlot,
     name: Name,
-    attributes: Attributes<CommHandle>,
+    /// Its attributes, but for the predefined ones.
+    pub attributes: Attributes<CommHandle>,
     /// Which of [`ASSERTIONS`] the user has made.
     assertions: Mutex<[bool; ASSERTIONS.len()]>,
     /// How often `MPI_Comm_idup` has copied it.

@@ -10,10 +10,11 @@ pub mod predefined;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use striate_engine::Buffer;
-use striate_layout::Datatype;
+use striate_layout::{Datatype, Layout};
 
 use self::predefined::Predefined;
 use crate::attribute::Attributes;
+use crate::fortran::section;
 use crate::name::Name;
 use crate::prelude::*;
 
@@ -24,7 +25,8 @@ pub struct Type {
     /// A datatype is ready as soon as it is built, so this only holds programs to the standard.
     committed: AtomicBool,
     name: Name,
-    attributes: Attributes<DatatypeHandle>,
+    /// Its attributes.
+    pub attributes: Attributes<DatatypeHandle>,
 }
 
 impl Object for Type {
@@ -108,23 +110,50 @@ impl Shape<'_> {
         self.count * self.datatype.size()
     }
 
-    /// The origin of the user's buffer of this shape. It may be `MPI_BOTTOM` if the datatype holds addresses.
+    /// The origin of the user's memory of this shape. It may be `MPI_BOTTOM` if the datatype holds addresses.
     #[inline(always)]
     pub fn origin(self, buf: Arg<Address>) -> Result<*mut u8> {
-        if (buf.value == MPI_BOTTOM || buf.value == MPI_IN_PLACE) && self.bytes() > 0 {
+        if is_special(buf.value) && self.bytes() > 0 {
             check_sentinel(buf, self.datatype)?;
         }
         Ok(buf.value.bytes())
+    }
+
+    /// The user's data of this shape, in the engine's terms. It may also be in a section of a Fortran array.
+    #[inline(always)]
+    pub fn buffer(self, buf: Arg<Address>) -> Result<Buffer> {
+        if is_special(buf.value)
+            && self.bytes() > 0
+            && let Some((origin, layout)) = self.in_section(buf)?
+        {
+            // SAFETY: MPI's contract leaves the user's buffer to the operation until it completes.
+            return Ok(unsafe { Buffer::laid_out(origin, layout) });
+        }
+        // SAFETY: as above.
+        Ok(unsafe { Buffer::typed(buf.value.bytes(), self.count, self.datatype) }?)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn in_section(self, buf: Arg<Address>) -> Result<Option<(*mut u8, Layout)>> {
+        let found = section::translate(buf, self)?;
+        if found.is_none() {
+            check_sentinel(buf, self.datatype)?;
+        }
+        Ok(found)
     }
 }
 
 /// Checks the three arguments that describe a message's data, and gives that data in the engine's terms.
 #[inline(always)]
 pub fn buffer(buf: Arg<Address>, count: Arg<i64>, datatype: Arg<DatatypeHandle>) -> Result<Buffer> {
-    let shape = Shape::new(count, datatype)?;
-    let origin = shape.origin(buf)?;
-    // SAFETY: MPI's contract leaves the user's buffer to the operation until it completes.
-    Ok(unsafe { Buffer::typed(origin, shape.count, shape.datatype) }?)
+    Shape::new(count, datatype)?.buffer(buf)
+}
+
+/// Whether an address may be `MPI_BOTTOM`, `MPI_IN_PLACE` or one in a section. One comparison tells, in both ABIs.
+#[inline(always)]
+fn is_special(address: Address) -> bool {
+    address.bytes().addr() as isize <= 1
 }
 
 #[cold]
@@ -134,7 +163,9 @@ fn check_sentinel(buf: Arg<Address>, datatype: &Datatype) -> Result {
     const LOWEST_ADDRESS: isize = 4096;
     if buf.value == MPI_IN_PLACE {
         Err(buf.reject(MPI_ERR_BUFFER, "is not allowed here"))
-    } else if datatype.true_lb() < LOWEST_ADDRESS {
+    } else if section::locate(buf.value).is_some() {
+        Err(section::not_contiguous(buf.name))
+    } else if buf.value == MPI_BOTTOM && datatype.true_lb() < LOWEST_ADDRESS {
         Err(buf.reject(MPI_ERR_BUFFER, "holds no data, and the datatype has no absolute addresses"))
     } else {
         Ok(())

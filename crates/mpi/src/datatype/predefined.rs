@@ -162,7 +162,7 @@ predefined! {
     MPI_REAL2: Real, Some(F16), Words(1, 2);
     MPI_REAL4: Real, Some(F32), Words(1, 4);
     MPI_REAL8: Real, Some(F64), Words(1, 8);
-    MPI_REAL16: Real, None, Words(1, 16);
+    MPI_REAL16: Real, Some(F128), Words(1, 16);
     MPI_LONG_DOUBLE: Real, Some(LongDouble), LongDoubles(1);
     MPI_C_COMPLEX: Complex, Some(ComplexF32), Words(2, 4);
     MPI_C_DOUBLE_COMPLEX: Complex, Some(ComplexF64), Words(2, 8);
@@ -173,7 +173,7 @@ predefined! {
     MPI_COMPLEX4: Complex, Some(ComplexF16), Words(2, 2);
     MPI_COMPLEX8: Complex, Some(ComplexF32), Words(2, 4);
     MPI_COMPLEX16: Complex, Some(ComplexF64), Words(2, 8);
-    MPI_COMPLEX32: Complex, None, Words(2, 16);
+    MPI_COMPLEX32: Complex, Some(ComplexF128), Words(2, 16);
     MPI_C_LONG_DOUBLE_COMPLEX: Complex, Some(ComplexLongDouble), LongDoubles(2);
     MPI_CXX_LONG_DOUBLE_COMPLEX: Complex, Some(ComplexLongDouble), LongDoubles(2);
     MPI_C_BOOL: Logical, Some(Bool), Words(1, 1);

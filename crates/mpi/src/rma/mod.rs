@@ -21,7 +21,8 @@ pub struct Win {
     /// Its error handler.
     pub handler: HandlerSlot,
     name: Name,
-    attributes: Attributes<WinHandle>,
+    /// Its attributes, but for the predefined ones.
+    pub attributes: Attributes<WinHandle>,
     // The predefined attributes are pointers to these.
     size: i64,
     disp_unit: i32,
