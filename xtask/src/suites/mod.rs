@@ -31,7 +31,7 @@ pub enum Suite {
 impl Suite {
     /// The suites that `names` stand for; all of them if there is no name.
     pub fn select(names: &[String]) -> Result<Vec<Self>> {
-        let mpich = mpich::FOLDERS.iter().map(|folder| Self::Mpich(folder));
+        let mpich = mpich::FOLDERS.iter().chain(mpich::FORTRAN_FOLDERS).map(|folder| Self::Mpich(folder));
         let all: Vec<Self> = mpich.chain([1, 2, 3, 5].map(Self::Mpi4py)).chain([Self::Imb, Self::Netpipe]).collect();
         if names.is_empty() {
             return Ok(all);

@@ -17,8 +17,11 @@ pub const FOLDERS: &[&str] = &[
     "rma", "spawn", "threads", "topo",
 ];
 
+/// The folders that test the Fortran interfaces.
+pub const FORTRAN_FOLDERS: &[&str] = &["f77", "f90", "f08", "errors/f77", "errors/f90", "errors/f08"];
+
 pub fn run(site: &Site, name: &str) -> Result<Vec<Outcome>> {
-    let root = prepare(site)?;
+    let root = prepare(site, FORTRAN_FOLDERS.contains(&name))?;
     let folder = root.join(name);
     // A test that does not compile is reported as a failure by `runtests`, which tries it again.
     let jobs = std::thread::available_parallelism()?;
@@ -42,10 +45,12 @@ pub fn run(site: &Site, name: &str) -> Result<Vec<Outcome>> {
 }
 
 /// The configured suite. It knows Striate through a link, so what is built serves any later prefix.
-fn prepare(site: &Site) -> Result<PathBuf> {
+///
+/// The Fortran tests have a copy of their own, so that the others need no Fortran compiler.
+fn prepare(site: &Site, fortran: bool) -> Result<PathBuf> {
     let link_striate =
         |folder: &Path| step(Command::new("ln").arg("-sfn").arg(&site.prefix).arg(folder.join("striate")));
-    let folder = site.cached("mpich", |folder| {
+    let folder = site.cached(if fortran { "mpich-fortran" } else { "mpich" }, |folder| {
         fetch::apt_get(site, folder, &["source", "--download-only", "mpich"])?;
         let archive = fetch::downloaded(folder, &format!("mpich_{VERSION}.orig.tar"))
             .with_context(|| format!("apt's sources must offer MPICH {VERSION}, as those of Debian 12 do"))?;
@@ -56,7 +61,15 @@ fn prepare(site: &Site) -> Result<PathBuf> {
         let mut configure = Command::new(root.join("configure"));
         configure.arg(format!("--with-mpi={}", folder.join("striate").display())).current_dir(&root);
         configure.args(["--disable-maintainer-mode", "--disable-dependency-tracking", "--disable-cxx"]);
-        step(configure.args(["--disable-fortran", "--enable-threads=multiple", "--enable-xfail", "CFLAGS=-O0"]))?;
+        if fortran {
+            // The script builds the tests of `mpi_f08` only inside MPICH's own tree.
+            let inside_only = r#"s/"$enable_f08" = "yes" -a "$FROM_MPICH" = "yes"/"$enable_f08" = "yes"/"#;
+            step(Command::new("sed").args(["-i", inside_only, "configure"]).current_dir(&root))?;
+            configure.args(["--enable-fortran=all", "FFLAGS=-O0", "FCFLAGS=-O0"]);
+        } else {
+            configure.arg("--disable-fortran");
+        }
+        step(configure.args(["--enable-threads=multiple", "--enable-xfail", "CFLAGS=-O0"]))?;
         step(Command::new("make").current_dir(root.join("util")))?;
         // Tests with large datatypes spend most of their time filling and checking buffers in this library.
         step(Command::new("make").arg("CFLAGS=-O2").current_dir(root.join("dtpools")))
