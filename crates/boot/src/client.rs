@@ -6,6 +6,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use crate::spawn::Parent;
 use crate::wire::{self, Lines, Message, escape, unescape};
 use crate::{Error, discover};
 
@@ -17,6 +18,7 @@ pub struct Boot {
     job: String,
     appnum: u32,
     universe_size: Option<u32>,
+    parent: Option<Parent>,
     /// The sizes of the launcher's buffers for a key and for a value.
     limits: [usize; 2],
     /// Escaped keys and values that need no question: our own, and those that came with a fence.
@@ -34,6 +36,7 @@ impl Boot {
             job: String::new(),
             appnum: 0,
             universe_size: None,
+            parent: None,
             limits: [wire::KEY_MAX, wire::VALUE_MAX],
             known: BTreeMap::new(),
             link: None,
@@ -47,7 +50,7 @@ impl Boot {
         if let Some(ticket) = &seat.ticket {
             link.send("cmd=init pmi_version=1 pmi_subversion=1 striate=1")?;
             (boot.job, boot.appnum) = (ticket.job.clone(), ticket.appnum);
-            boot.universe_size = Some(ticket.universe_size);
+            (boot.universe_size, boot.parent) = (Some(ticket.universe_size), ticket.parent);
         } else {
             boot.introduce(&mut link)?;
         }
@@ -96,6 +99,11 @@ impl Boot {
     /// How many processes could usefully run, if the launcher says.
     pub fn universe_size(&self) -> Option<u32> {
         self.universe_size
+    }
+
+    /// Who spawned the job, if anybody did.
+    pub fn parent(&self) -> Option<Parent> {
+        self.parent
     }
 
     /// Publishes a value, which every rank can get after the next fence. Put each key once in a job.
@@ -163,11 +171,7 @@ impl Boot {
 
     /// Ends the whole job with the status [`abort_status`]`(code)`. `message` is shown once, on standard error.
     pub fn abort(&mut self, code: i32, message: &str) -> ! {
-        unsafe extern "C" {
-            static stdout: *mut libc::FILE;
-        }
-        // SAFETY: `stdout` is the C library's own stream, which is valid for the life of the process.
-        unsafe { libc::fflush(stdout) };
+        flush_stdout();
         let message = message.trim_end();
         let shown = self.link.as_mut().filter(|link| link.native).is_some_and(|link| {
             let start: String = message.chars().take(wire::LINE_MAX / 16).collect();
@@ -181,9 +185,23 @@ impl Boot {
                 let _ = link.send(&format!("cmd=abort exitcode={}", abort_status(code)));
             }
         }
-        // SAFETY: `_exit` has no precondition. Exit handlers are skipped because they might call MPI.
-        unsafe { libc::_exit(abort_status(code).into()) }
+        exit_at_once(abort_status(code))
     }
+}
+
+fn flush_stdout() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    // SAFETY: `stdout` is the C library's own stream, which is valid for the life of the process.
+    unsafe { libc::fflush(stdout) };
+}
+
+/// Ends the process from any thread. Exit handlers are skipped, because they might call MPI or be running already.
+pub fn exit_at_once(status: u8) -> ! {
+    flush_stdout();
+    // SAFETY: `_exit` has no precondition.
+    unsafe { libc::_exit(status.into()) }
 }
 
 /// The exit status of a job that was aborted with `code`: its low byte, but never success.

@@ -1,7 +1,7 @@
 //! How a process learns its place in a job and finds the other ranks.
 //!
 //! [`Boot`] offers put, fence and get over PMI-1, which `striate run`, Hydra and `srun --mpi=pmi2` all serve.
-//! [`wire`], [`Ticket`] and [`lifeline`] are the parts that `striate run` shares with it.
+//! [`wire`], [`Ticket`], [`spawn`] and [`lifeline`] are the parts that `striate run` shares with it.
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("Striate runs only on Linux.");
@@ -14,11 +14,13 @@ mod error;
 #[cfg(target_os = "linux")]
 pub mod lifeline;
 mod quota;
+#[cfg(target_os = "linux")]
+pub mod spawn;
 mod ticket;
 pub mod wire;
 
 #[cfg(target_os = "linux")]
-pub use client::{Boot, abort_status, fresh_job_name};
+pub use client::{Boot, abort_status, exit_at_once, fresh_job_name};
 pub use error::Error;
 pub use quota::cpu_quota;
 pub use ticket::Ticket;

@@ -1,5 +1,6 @@
 //! What `striate run` tells a rank beyond PMI's own variables, so that the rank need not ask.
 
+use crate::spawn::Parent;
 use crate::wire::Message;
 
 /// The contents of the variable [`Ticket::VARIABLE`].
@@ -19,6 +20,8 @@ pub struct Ticket {
     pub lifeline: i32,
     /// The lifeline's inode.
     pub lifeline_inode: u64,
+    /// Who spawned the job, if anybody did.
+    pub parent: Option<Parent>,
 }
 
 impl Ticket {
@@ -37,17 +40,19 @@ impl Ticket {
             launcher: words.number("launcher")?,
             lifeline: words.number("lifeline")?,
             lifeline_inode: words.number("pipe")?,
+            parent: words.number("port").zip(words.number("family")).map(|(port, family)| Parent { port, family }),
         })
     }
 }
 
 impl std::fmt::Display for Ticket {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Ticket { job, appnum, universe_size, socket_inode, launcher, lifeline, lifeline_inode } = self;
+        let Ticket { job, appnum, universe_size, socket_inode, launcher, lifeline, lifeline_inode, parent } = self;
         write!(
             f,
             "version=1 job={job} appnum={appnum} universe={universe_size} socket={socket_inode} \
              launcher={launcher} lifeline={lifeline} pipe={lifeline_inode}"
-        )
+        )?;
+        parent.map_or(Ok(()), |Parent { port, family }| write!(f, " port={port} family={family}"))
     }
 }

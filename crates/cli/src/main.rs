@@ -40,6 +40,9 @@ enum Command {
     Info(info::Info),
     /// Times the algorithms of collectives on this machine, and writes the best to a file
     Tune(tune::Tune),
+    /// Starts the job that MPI_Comm_spawn has ordered
+    #[command(hide = true)]
+    Spawn,
 }
 
 /// Arguments whose grammar is another tool's.
@@ -78,6 +81,7 @@ impl Command {
             Command::Cxx(Verbatim { words }) => compiler::run(Language::Cxx, words, &prefix()?),
             Command::Fort(Verbatim { words }) => compiler::run(Language::Fortran, words, &prefix()?),
             Command::Info(info) => print(info.report()?.as_bytes()),
+            Command::Spawn => Ok(striate_launch::run_spawned(&prefix()?)),
             Command::Tune(tune) => tune.run(&prefix()?),
         }
     }

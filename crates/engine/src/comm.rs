@@ -1,22 +1,40 @@
 //! The communicator: a group, this process's rank in it, and a context that keeps its messages apart.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use crate::host::host;
-use crate::{Group, PeerId, coll};
+use crate::{Group, PeerId, coll, p2p};
 
 /// Contexts are even; the odd one above carries the communicator's collectives.
 const WORLD: u64 = 0;
 const SELF: u64 = 2;
 const ENGINE: u64 = 4;
+/// Contexts with this bit are digests, which members work out alone. The two bits above it belong to `construct`.
+const DERIVED: u64 = 1 << 61;
+
+/// The same in every process, since all that share memory run one release of the library.
+pub(crate) fn digest(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+/// A context that follows from a value, in a range that [`fresh_context`] leaves alone. Of 20,000 such contexts in one
+/// process, two are equal with a chance of 2 in 10¹⁰.
+pub(crate) fn derived_context(value: impl Hash) -> u64 {
+    DERIVED | (digest(value) >> 4) << 1
+}
 
 /// A context that no process of the job has been given or will be. One member makes it and tells the others.
+///
+/// Each job starts at a random place among 2⁶⁰, so two that have made a million each share one with a chance of 1 in
+/// 10⁹ or less, up to 500 ranks.
 pub fn fresh_context() -> u64 {
     /// The bits below the rank's. They last for a year at 17,000 communicators a second from one rank.
     const SERIAL_BITS: u32 = 40;
     static MADE: AtomicU64 = AtomicU64::new(0);
-    (u64::from(host().job.rank) + 1) << SERIAL_BITS | MADE.fetch_add(2, Ordering::Relaxed)
+    let within_job = u64::from(host().job.rank) << SERIAL_BITS | MADE.fetch_add(2, Ordering::Relaxed);
+    (host().segment.id() << 1).wrapping_add(within_job) % DERIVED
 }
 
 /// Where a communicator's messages go.
@@ -33,6 +51,7 @@ pub struct Comm {
     pub(crate) route: Route,
     label: AtomicU32,
     pub(crate) coll: Arc<coll::PerComm>,
+    pub(crate) pairings: Arc<p2p::Pairings>,
 }
 
 impl Comm {
@@ -43,13 +62,23 @@ impl Comm {
     /// If this process is not in `group`.
     pub fn new(context: u64, group: Group, remote: Option<Group>) -> Self {
         let rank = group.rank_of(crate::me()).expect("a communicator's group holds this process");
-        Self { route: Route { context, rank, group, remote }, label: AtomicU32::new(0), coll: Arc::default() }
+        Self {
+            route: Route { context, rank, group, remote },
+            label: AtomicU32::new(0),
+            coll: Arc::default(),
+            pairings: Arc::default(),
+        }
     }
 
     /// The same communicator with a label of its own, for another interface of this process.
     #[must_use]
     pub fn share(&self) -> Self {
-        Self { route: self.route.clone(), label: AtomicU32::new(0), coll: self.coll.clone() }
+        Self {
+            route: self.route.clone(),
+            label: AtomicU32::new(0),
+            coll: self.coll.clone(),
+            pairings: self.pairings.clone(),
+        }
     }
 
     /// All ranks of the job. Every call [shares](Self::share) one communicator.
@@ -61,6 +90,11 @@ impl Comm {
     /// This process alone. A process makes it once.
     pub fn this_process() -> Self {
         Self::new(SELF, Group::range(crate::me(), 1), None)
+    }
+
+    /// This process alone, with a context of its own.
+    pub fn alone() -> Self {
+        Self::new(fresh_context(), Group::range(crate::me(), 1), None)
     }
 
     /// All ranks of the job, for the engine's own use.

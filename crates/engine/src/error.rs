@@ -22,6 +22,12 @@ pub enum ErrorKind {
     Range,
     /// A one-sided call is outside the epoch that it needs.
     Epoch,
+    /// A port is not open, or nobody came to it in time.
+    Port,
+    /// A name is published already, or cannot be withdrawn.
+    Service,
+    /// A job could not be spawned.
+    Spawn,
     /// A call on a file failed.
     File(FileFault),
 }

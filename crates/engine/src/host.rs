@@ -1,13 +1,15 @@
 //! Joins and leaves the job, and holds what never changes in between.
 
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use striate_boot::Boot;
-use striate_shm::{Cores, Handover, Mailbox, RingSize, Segment, fetch_segment};
+use striate_boot::spawn::Parent;
+use striate_shm::{Cores, Handover, Mailbox, Name, RingSize, Segment, fetch_segment};
 
 use crate::settings::Settings;
 use crate::state::{self, State};
-use crate::{Comm, Result, p2p, wait};
+use crate::{Comm, Result, dynamic, p2p, wait};
 
 /// A process that this one can talk to: an index into its table of peers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -32,8 +34,8 @@ pub(crate) struct Host {
     pub segment: Segment,
     pub rings: RingSize,
     pub settings: Settings,
-    pub crowding: Crowding,
-    cores: Cores,
+    pub parent: Option<Parent>,
+    crowding: AtomicU8,
 }
 
 /// Whether each rank can run all the time.
@@ -44,6 +46,16 @@ pub(crate) enum Crowding {
     SharedCores,
     /// Ranks outnumber the quota: a rank that is awake at all spends the others' time.
     Rationed,
+}
+
+impl Crowding {
+    pub fn of(ranks: u32, cores: Cores) -> Self {
+        match cores {
+            Cores { allowed, quota } if quota < ranks.min(allowed) => Self::Rationed,
+            Cores { allowed, .. } if allowed < ranks => Self::SharedCores,
+            _ => Self::Roomy,
+        }
+    }
 }
 
 static HOST: OnceLock<Host> = OnceLock::new();
@@ -68,11 +80,11 @@ pub(crate) fn host() -> &'static Host {
 impl Host {
     fn join(boot: &mut Boot) -> Result<Self> {
         const KEY: &str = "striate-segment";
-        let (rank, size, settings) = (boot.rank(), boot.size(), Settings::from_env()?);
-        let quota = if size > 1 { striate_boot::cpu_quota() } else { None };
+        let (rank, size, settings) = (boot.rank(), boot.size(), Settings::from_env(boot.rank() == 0)?);
+        let quota = if size > 1 || boot.parent().is_some() { striate_boot::cpu_quota() } else { None };
         let segment = if rank > 0 {
             boot.fence()?;
-            fetch_segment(&boot.get(KEY)?, size)?
+            fetch_segment(&boot.get(KEY)?)?
         } else {
             let segment = Segment::create(size)?;
             if size > 1 {
@@ -83,14 +95,10 @@ impl Host {
             }
             segment
         };
-        let cores = segment.join(rank, quota)?;
-        let crowding = match cores {
-            Cores { allowed, quota } if quota < size.min(allowed) => Crowding::Rationed,
-            Cores { allowed, .. } if allowed < size => Crowding::SharedCores,
-            _ => Crowding::Roomy,
-        };
+        segment.join(rank, quota)?;
+        let crowding = AtomicU8::new(Crowding::of(size, Cores::of([&segment].into_iter())) as u8);
         let job = JobInfo { rank, size, appnum: boot.appnum(), universe_size: boot.universe_size() };
-        Ok(Self { job, segment, rings: p2p::ring_size(size), settings, crowding, cores })
+        Ok(Self { job, segment, rings: p2p::ring_size(size), settings, parent: boot.parent(), crowding })
     }
 
     #[inline]
@@ -98,9 +106,22 @@ impl Host {
         self.segment.mailbox(self.job.rank)
     }
 
-    /// How many ranks take turns on each core, rounded up. It is the same on all ranks.
-    pub fn ranks_per_core(&self) -> u32 {
-        self.job.size.div_ceil(self.cores.allowed.min(self.cores.quota).max(1))
+    pub fn name(&self) -> Name {
+        Name { job: self.segment.id(), rank: self.job.rank }
+    }
+
+    /// It changes as other jobs come and go, so it may steer only what ranks need not agree on.
+    #[inline(always)]
+    pub fn crowding(&self) -> Crowding {
+        match self.crowding.load(Ordering::Relaxed) {
+            0 => Crowding::Roomy,
+            1 => Crowding::SharedCores,
+            _ => Crowding::Rationed,
+        }
+    }
+
+    pub fn set_crowding(&self, crowding: Crowding) {
+        self.crowding.store(crowding as u8, Ordering::Relaxed);
     }
 }
 
@@ -114,9 +135,15 @@ pub fn init() -> Result {
         };
         let joined = Host::join(boot)?;
         state::install(State::new(HOST.get_or_init(|| joined)));
+        dynamic::meet_parent()?;
     }
     life.users += 1;
     Ok(())
+}
+
+/// Whether every [`init`] has been ended.
+pub(crate) fn is_finalized() -> bool {
+    life().users == 0
 }
 
 /// Ends one [`init`]. The last one waits for the job's other ranks, since they may still need this one's memory.
@@ -128,7 +155,7 @@ pub fn finalize() -> Result {
     };
     if last {
         Comm::of_engine().barrier()?;
-        wait::wait_for(|| "messages to leave".into(), |state| state.backlog.is_empty().then_some(()))?;
+        wait::wait_for(|| "messages to leave".into(), |state| (!state.owes_messages()).then_some(()))?;
         life().boot.take().map_or(Ok(()), |mut boot| boot.finalize())?;
     }
     Ok(())
@@ -140,7 +167,7 @@ pub fn abort(code: i32, message: &str) -> ! {
         boot.abort(code, message);
     }
     eprintln!("{message}");
-    std::process::exit(striate_boot::abort_status(code).into())
+    striate_boot::exit_at_once(striate_boot::abort_status(code))
 }
 
 /// This process's place in its job, once the engine has been started.

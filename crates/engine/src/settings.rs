@@ -1,27 +1,139 @@
-//! The environment variables that steer the engine.
+//! Every environment variable that steers Striate, and the one place where they are read.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::Write;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{env, fmt};
 
 use striate_layout::Isa;
 
 use crate::{Error, ErrorKind, Result};
 
+const PREFIX: &str = "STRIATE_";
+
+/// One variable.
+pub struct Setting {
+    /// Its name.
+    pub name: &'static str,
+    /// What it does, as a sentence.
+    pub meaning: &'static str,
+    /// What kind of value it takes.
+    pub kind: Kind,
+    /// Whether [`Setting::set`] can stand in for the environment. Others are read by code below the engine.
+    pub settable: bool,
+}
+
+/// What a setting takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// On or off, with this default.
+    Switch(bool),
+    /// Any text, empty by default.
+    Text,
+}
+
+macro_rules! settings {
+    ($($item:ident = $name:literal, $kind:expr, $settable:literal, $meaning:literal;)*) => {
+        $(#[doc = $meaning]
+        pub static $item: Setting = Setting { name: $name, meaning: $meaning, kind: $kind, settable: $settable };)*
+        /// Every setting. New ones go at the end, since tools know them by their place too.
+        pub static ALL: &[&Setting] = &[$(&$item),*];
+    };
+}
+
+settings! {
+    SINGLE_COPY = "STRIATE_SINGLE_COPY", Kind::Switch(true), true,
+        "Lets a receiver read a large message straight from a busy sender's memory.";
+    TUNE = "STRIATE_TUNE", Kind::Switch(true), true,
+        "Times the algorithms of collectives during the run, and keeps the fastest.";
+    TUNE_FILE = "STRIATE_TUNE_FILE", Kind::Text, true, "Names a file of choices that `striate tune` wrote.";
+    COLL = "STRIATE_COLL", Kind::Text, true, "Forces the algorithms of collectives.";
+    COLL_SHOW = "STRIATE_COLL_SHOW", Kind::Switch(false), true, "Prints each choice of algorithm.";
+    ISA = "STRIATE_ISA", Kind::Text, false, "Forces the instruction set of the kernels.";
+    SINGLETON = "STRIATE_SINGLETON", Kind::Switch(false), false,
+        "Makes each process a job of one, whatever launched it.";
+}
+
+/// The starts of the names that Striate's own programs and tests pass to each other.
+const INTERNAL: [&str; 5] = ["TICKET", "REDIRECT_TO", "WRAPPING", "TEST_", "SUITE_"];
+
+fn overrides() -> MutexGuard<'static, BTreeMap<&'static str, OsString>> {
+    static OVERRIDES: Mutex<BTreeMap<&str, OsString>> = Mutex::new(BTreeMap::new());
+    OVERRIDES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Setting {
+    /// Its value, which is empty if there is none.
+    pub fn text(&self) -> OsString {
+        overrides().get(self.name).cloned().or_else(|| env::var_os(self.name)).unwrap_or_default()
+    }
+
+    /// The value of a switch.
+    pub fn is_on(&self) -> Result<bool> {
+        let value = self.text();
+        match value.to_string_lossy().trim().to_ascii_lowercase().as_str() {
+            "" => Ok(self.kind == Kind::Switch(true)),
+            "1" | "on" | "yes" | "true" => Ok(true),
+            "0" | "off" | "no" | "false" => Ok(false),
+            _ => Err(Error::new(ErrorKind::Startup, format_args!("{} is {value:?}; it takes on or off", self.name))),
+        }
+    }
+
+    /// Gives it a value in place of the environment's, and says whether that was in time: before the engine started.
+    #[must_use]
+    pub fn set(&self, value: OsString) -> bool {
+        let possible = self.settable && crate::job().is_none();
+        if possible {
+            overrides().insert(self.name, value);
+        }
+        possible
+    }
+}
+
+/// What the engine's own code asks for.
 pub(crate) struct Settings {
     /// Whether to try `process_vm_readv`.
     pub single_copy: bool,
 }
 
 impl Settings {
-    pub fn from_env() -> Result<Self> {
+    /// One rank `speaks` for its job.
+    pub fn from_env(speaks: bool) -> Result<Self> {
+        if speaks {
+            env::vars_os().filter_map(|(name, _)| misspelling(&name.to_string_lossy())).for_each(say);
+        }
         Isa::forced().map_err(|cause| Error::new(ErrorKind::Startup, cause))?;
-        Ok(Self { single_copy: switch("STRIATE_SINGLE_COPY")?.unwrap_or(true) })
+        Ok(Self { single_copy: SINGLE_COPY.is_on()? })
     }
 }
 
-fn switch(name: &str) -> Result<Option<bool>> {
-    let value = std::env::var_os(name).unwrap_or_default();
-    match value.to_string_lossy().trim().to_ascii_lowercase().as_str() {
-        "" => Ok(None),
-        "1" | "on" | "yes" | "true" => Ok(Some(true)),
-        "0" | "off" | "no" | "false" => Ok(Some(false)),
-        _ => Err(Error::new(ErrorKind::Startup, format_args!("{name} is {value:?}; it takes on or off"))),
+/// The warning for a variable that looks like a setting and is none.
+fn misspelling(name: &str) -> Option<String> {
+    let upper = name.to_ascii_uppercase();
+    let rest = upper.strip_prefix(PREFIX)?;
+    if ALL.iter().any(|setting| setting.name == name) || INTERNAL.iter().any(|start| rest.starts_with(start)) {
+        return None;
+    }
+    let nearest = ALL.iter().min_by_key(|setting| strsim::damerau_levenshtein(setting.name, &upper))?;
+    Some(format!("{} is not a setting, and is ignored; the nearest is {}", name.escape_debug(), nearest.name))
+}
+
+/// Writes one whole line to standard error.
+pub(crate) fn say(message: impl fmt::Display) {
+    // Nothing can be done about a closed standard error.
+    let _ = std::io::stderr().write_all(format!("striate: {message}\n").as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_wrong_name_of_ours_gets_a_warning_with_the_nearest() {
+        for (wrong, right) in [("STRIATE_TUNEFILE", "TUNE_FILE"), ("STRIATE_CLOL", "COLL"), ("striate_isa", "ISA")] {
+            assert!(misspelling(wrong).unwrap().ends_with(&format!("is STRIATE_{right}")), "{wrong}");
+        }
+        assert!(["STRIATE_TUNE", "STRIATE_TICKET", "PATH", "STRIATED"].iter().all(|name| misspelling(name).is_none()));
     }
 }

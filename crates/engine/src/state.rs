@@ -10,7 +10,7 @@ use crate::p2p::{Arrival, Outbound, Packet, Posted, Sink, Stamps, Unexpected};
 use crate::request::Table;
 use crate::rma::link::Link;
 use crate::slab::Slab;
-use crate::{Error, PeerId};
+use crate::{Error, PeerId, jobs};
 
 /// A rank of some job, and this process's connections to it, which are made on first use.
 pub(crate) struct Peer {
@@ -20,6 +20,12 @@ pub(crate) struct Peer {
     pub link: Option<Box<Link>>,
     /// Its memory, or that it is out of reach, once that has been tried.
     pub remote: Option<Option<Remote>>,
+}
+
+impl Peer {
+    pub fn new(job: &'static Segment, rank: u32) -> Self {
+        Self { job, rank, outbound: None, link: None, remote: None }
+    }
 }
 
 pub(crate) struct State {
@@ -46,6 +52,10 @@ pub(crate) struct State {
     pub errands: Vec<Box<Job>>,
     /// Kept from one collective to the next.
     pub scratch: Vec<u8>,
+    /// The bytes of messages that were read from their senders by system call.
+    pub bytes_read: u64,
+    /// The traffic of the rings that are gone.
+    pub past_traffic: (u64, u64),
     /// Why progress has stopped for good. Every wait ends with it.
     pub fault: Option<Error>,
 }
@@ -88,12 +98,11 @@ impl DerefMut for Locked {
 
 impl State {
     pub fn new(host: &'static Host) -> Self {
-        let peer = |rank| Peer { job: &host.segment, rank, outbound: None, link: None, remote: None };
         Self {
             host,
-            peers: (0..host.job.size).map(peer).collect(),
+            peers: (0..host.job.size).map(|rank| Peer::new(&host.segment, rank)).collect(),
             requests: Table::default(),
-            inbox: Inbox::new(&host.segment, host.job.rank, Channel::Messages, host.rings),
+            inbox: Inbox::new(&host.segment, host.job.rank, Channel::Messages, jobs::directory),
             sinks: Vec::new(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
@@ -105,6 +114,8 @@ impl State {
             runnable: Vec::new(),
             errands: Vec::new(),
             scratch: Vec::new(),
+            bytes_read: 0,
+            past_traffic: (0, 0),
             fault: None,
         }
     }

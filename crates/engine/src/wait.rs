@@ -1,10 +1,11 @@
 //! Waits: makes progress, and between polls spins, yields and at last sleeps.
 
 use std::cell::Cell;
+use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use striate_shm::Mailbox;
+use striate_shm::{Mailbox, local};
 
 use crate::host::{Crowding, host};
 use crate::request::task;
@@ -88,12 +89,25 @@ pub(crate) fn test<T>(mut check: impl FnMut(&mut State) -> Option<T>) -> Result<
         Round::Busy => None,
         Round::Idle => {
             // The caller is probably in a loop, and what it waits for may need this core.
-            if !service::serve() && host().crowding != Crowding::Roomy {
+            if !service::serve() && host().crowding() != Crowding::Roomy {
                 std::thread::yield_now();
             }
             None
         }
     })
+}
+
+/// Makes progress until there is something to read on a socket, or `hope` fails.
+pub(crate) fn for_socket(socket: BorrowedFd, hope: &dyn Fn() -> Result) -> Result {
+    /// No bell wakes this wait, so it is the longest that a message lies unseen.
+    const LONGEST_NAP: Duration = Duration::from_millis(10);
+    let mut nap = Duration::ZERO;
+    while !local::is_readable(socket, nap) {
+        hope()?;
+        let idle = matches!(round(&mut |_| None::<()>)?, Round::Idle);
+        nap = if idle { (nap * 2).clamp(SPIN_FOR, LONGEST_NAP) } else { Duration::ZERO };
+    }
+    Ok(())
 }
 
 /// Tells peers, for as long as it lives, that a thread waits. With several threads it may wrongly say that none does,
@@ -152,7 +166,7 @@ impl Patience {
 
     #[inline(never)]
     fn escalate(&mut self) {
-        let (host, crowding) = (host(), host().crowding);
+        let (host, crowding) = (host(), host().crowding());
         let bell = &host.mailbox().bell;
         let now = Instant::now();
         let waited = now - *self.since.get_or_insert(now);

@@ -11,6 +11,7 @@ use crate::binding::{self, Placement};
 use crate::failure::Failure;
 use crate::links::Links;
 use crate::options::Options;
+use crate::order;
 use crate::output::Output;
 use crate::program::Program;
 use crate::rank::{self, Starter};
@@ -82,7 +83,7 @@ pub fn run(options: &Options, prefix: &Path) -> Result<u8> {
     if job.failure.is_some() {
         tree.kill();
     }
-    Ok(job.finish())
+    Ok(job.finish(options.parent.is_some()))
 }
 
 /// Something to do at a set time.
@@ -127,12 +128,14 @@ impl Job {
     }
 
     /// Writes the rest of the output, then the verdict.
-    fn finish(mut self) -> u8 {
+    fn finish(mut self, spawned: bool) -> u8 {
         self.output.close();
         // Writing can fail too, so the verdict comes afterwards.
         self.write_out();
-        if let Some(failure) = self.failure.as_ref().or(self.late_failure.as_ref()).filter(|f| !f.is_silent()) {
-            self.output.say(failure);
+        if let Some(failure) = self.failure.as_ref().filter(|_| spawned) {
+            order::tell_parent(failure);
+        } else if let Some(failure) = self.failure.as_ref().or(self.late_failure.as_ref()).filter(|f| !f.is_silent()) {
+            self.output.say(format_args!("{}{failure}", if spawned { "in a spawned job, " } else { "" }));
             self.write_out();
         }
         if let Some(Failure::Interrupted(signal @ (Signal::INT | Signal::TERM | Signal::HUP))) = self.failure {

@@ -11,6 +11,7 @@ mod hosts;
 mod job;
 mod links;
 mod options;
+mod order;
 mod output;
 mod program;
 mod rank;
@@ -26,6 +27,7 @@ mod tree;
 
 pub use job::run;
 pub use options::{HELP, Options, Request};
+pub use order::run_spawned;
 
 /// Why a job could not be started.
 #[derive(Debug, thiserror::Error)]

@@ -9,6 +9,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use striate_boot::spawn::Parent;
+
 use crate::binding::{Binding, Policy};
 use crate::text::{MOST_RANKS, count, lines_of};
 use crate::topology::{self, Level};
@@ -41,6 +43,8 @@ pub struct Options {
     pub(crate) no_redirect: bool,
     pub(crate) quiet: bool,
     pub(crate) notes: Vec<String>,
+    /// Who spawned the job, and so hears of its failure in the user's place.
+    pub(crate) parent: Option<Parent>,
 }
 
 /// One of the programs between colons.

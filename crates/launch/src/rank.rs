@@ -65,6 +65,7 @@ impl Starter {
                 launcher: std::process::id(),
                 lifeline: lifeline.0.as_raw_fd(),
                 lifeline_inode: fstat(&lifeline.0)?.st_ino,
+                parent: options.parent,
             },
             size: options.size(),
             file_limit,

@@ -68,8 +68,10 @@ fn shim(function: &Function, form: Form, bodies: &Bodies) -> String {
     };
     let (result, inner) = (rust_type(function.result), symbol.to_lowercase());
     // Both names get the whole body, so that neither costs a jump; the optimiser merges the two copies.
-    let mut text =
-        format!("#[inline(always)] unsafe fn {inner}({declared}) -> {result} {{ unsafe {{ {guarded} }} }}\n");
+    let mut text = format!(
+        "#[cfg_attr(not(debug_assertions), inline(always))] \
+         unsafe fn {inner}({declared}) -> {result} {{ unsafe {{ {guarded} }} }}\n"
+    );
     for prefix in ["", "P"] {
         text += &format!(
             "#[unsafe(no_mangle)] unsafe extern \"C\" fn {prefix}{symbol}({declared}) -> {result} \

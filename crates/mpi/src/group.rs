@@ -4,8 +4,8 @@ use striate_engine::{self as engine, Likeness};
 
 use crate::prelude::*;
 
-/// The object behind a group's handle.
-pub struct Group(pub engine::Group);
+/// The object behind a group's handle: the members, and the session that it descends from or the null handle.
+pub struct Group(pub engine::Group, pub SessionHandle);
 
 impl Object for Group {
     type Handle = GroupHandle;
@@ -16,13 +16,20 @@ impl Object for Group {
     }
 
     fn predefine(handle: GroupHandle) -> Result<Option<Self>> {
-        Ok((handle == MPI_GROUP_EMPTY).then_some(Self(engine::Group::EMPTY)))
+        Ok((handle == MPI_GROUP_EMPTY).then_some(Self(engine::Group::EMPTY, MPI_SESSION_NULL)))
     }
 }
 
-/// Gives the user a handle of a group.
+impl Group {
+    /// Gives the user its handle.
+    pub fn reply(self, place: Out<GroupHandle>) -> Result {
+        place.reply(if self.0.size() == 0 { MPI_GROUP_EMPTY } else { self.register()? })
+    }
+}
+
+/// Gives the user a handle of a group that belongs to no session.
 pub fn reply(group: engine::Group, place: Out<GroupHandle>) -> Result {
-    place.reply(if group.size() == 0 { MPI_GROUP_EMPTY } else { Group(group).register()? })
+    Group(group, MPI_SESSION_NULL).reply(place)
 }
 
 fn rank_or_undefined(rank: Option<u32>) -> i32 {
@@ -71,15 +78,15 @@ pub fn mpi_group_compare(group1: &Group, group2: &Group, result: Out<i32>) -> Re
 }
 
 pub fn mpi_group_union(group1: &Group, group2: &Group, newgroup: Out<GroupHandle>) -> Result {
-    reply(group1.0.union(&group2.0), newgroup)
+    Group(group1.0.union(&group2.0), if group1.0.size() > 0 { group1.1 } else { group2.1 }).reply(newgroup)
 }
 
 pub fn mpi_group_intersection(group1: &Group, group2: &Group, newgroup: Out<GroupHandle>) -> Result {
-    reply(group1.0.intersection(&group2.0), newgroup)
+    Group(group1.0.intersection(&group2.0), group1.1).reply(newgroup)
 }
 
 pub fn mpi_group_difference(group1: &Group, group2: &Group, newgroup: Out<GroupHandle>) -> Result {
-    reply(group1.0.difference(&group2.0), newgroup)
+    Group(group1.0.difference(&group2.0), group1.1).reply(newgroup)
 }
 
 /// Distinct ranks of a group, in the order in which the user named them.
@@ -137,17 +144,17 @@ impl<'a> Selection<'a> {
 }
 
 pub fn mpi_group_incl(group: &Group, n: Arg<i32>, ranks: Array<i32>, newgroup: Out<GroupHandle>) -> Result {
-    reply(Selection::of_list(group, n, ranks)?.included(), newgroup)
+    Group(Selection::of_list(group, n, ranks)?.included(), group.1).reply(newgroup)
 }
 
 pub fn mpi_group_excl(group: &Group, n: Arg<i32>, ranks: Array<i32>, newgroup: Out<GroupHandle>) -> Result {
-    reply(Selection::of_list(group, n, ranks)?.excluded(), newgroup)
+    Group(Selection::of_list(group, n, ranks)?.excluded(), group.1).reply(newgroup)
 }
 
 pub fn mpi_group_range_incl(group: &Group, n: Arg<i32>, ranges: Array<[i32; 3]>, newgroup: Out<GroupHandle>) -> Result {
-    reply(Selection::of_ranges(group, n, ranges)?.included(), newgroup)
+    Group(Selection::of_ranges(group, n, ranges)?.included(), group.1).reply(newgroup)
 }
 
 pub fn mpi_group_range_excl(group: &Group, n: Arg<i32>, ranges: Array<[i32; 3]>, newgroup: Out<GroupHandle>) -> Result {
-    reply(Selection::of_ranges(group, n, ranges)?.excluded(), newgroup)
+    Group(Selection::of_ranges(group, n, ranges)?.excluded(), group.1).reply(newgroup)
 }

@@ -69,6 +69,7 @@ mod coll;
 mod comm;
 mod convert;
 mod datatype;
+mod dynamic;
 mod environment;
 mod errors;
 mod file;
@@ -83,6 +84,7 @@ mod rma;
 mod session;
 mod status;
 mod table;
+mod tool;
 mod topology;
 
 /// What nearly every body needs.

@@ -63,12 +63,15 @@ pub fn mpi_init(_argc: Arg<*mut i32>, _argv: Argv) -> Result {
     start(MPI_THREAD_SINGLE)
 }
 
-/// The engine is safe under any use of threads, so every level is granted.
-pub fn mpi_init_thread(_argc: Arg<*mut i32>, _argv: Argv, required: i32, provided: Out<i32>) -> Result {
+/// The level that is granted, which is any that exists: the engine is safe under any use of threads.
+pub fn thread_level(required: i32) -> i32 {
     let mut lower = [MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED].into_iter();
-    let level = lower.find(|&level| level >= required).unwrap_or(MPI_THREAD_MULTIPLE);
-    start(level)?;
-    provided.reply(level)
+    lower.find(|&level| level >= required).unwrap_or(MPI_THREAD_MULTIPLE)
+}
+
+pub fn mpi_init_thread(_argc: Arg<*mut i32>, _argv: Argv, required: i32, provided: Out<i32>) -> Result {
+    start(thread_level(required))?;
+    provided.reply(thread_level(required))
 }
 
 pub fn mpi_finalize() -> Result {

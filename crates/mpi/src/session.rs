@@ -4,6 +4,7 @@ use striate_engine::{self as engine, Group, PeerId};
 
 use crate::errors::handler::{Handler, HandlerSlot};
 use crate::info::Hints;
+use crate::p2p::buffered::{self, Owner};
 use crate::prelude::*;
 use crate::{group, process};
 
@@ -39,7 +40,7 @@ pub fn mpi_session_init(_info: Hints, errhandler: Arg<ErrhandlerHandle>, session
 }
 
 pub fn mpi_session_finalize(session: Out<SessionHandle>) -> Result {
-    Session::get(session.get())?;
+    buffered::release(Owner::of_session(session.get())?);
     engine::finalize()?;
     Session::table().remove(session.get().value);
     session.reply(MPI_SESSION_NULL)
@@ -67,8 +68,9 @@ pub fn mpi_session_get_pset_info(_session: &Session, pset_name: Text, info: Out<
     hints.reply(info)
 }
 
-pub fn mpi_group_from_session_pset(_session: &Session, pset_name: Text, newgroup: Out<GroupHandle>) -> Result {
-    group::reply(members(pset_name)?, newgroup)
+pub fn mpi_group_from_session_pset(session: Arg<SessionHandle>, pset_name: Text, newgroup: Out<GroupHandle>) -> Result {
+    Session::get(session)?;
+    group::Group(members(pset_name)?, session.value).reply(newgroup)
 }
 
 pub fn mpi_session_set_errhandler(session: Arg<SessionHandle>, errhandler: Arg<ErrhandlerHandle>) -> Result {

@@ -2,10 +2,9 @@
 
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering, compiler_fence};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::PoisonError;
 
-use rustix::thread::{MembarrierCommand, membarrier, membarrier_query};
+use crate::sync::{self, AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering};
 
 const NOBODY: usize = 0;
 const EVERYBODY: usize = 1;
@@ -32,24 +31,6 @@ pub struct Guard<'a, T> {
     access: std::marker::PhantomData<&'a mut T>,
 }
 
-/// A number that no other running thread has, and that is neither `NOBODY` nor `EVERYBODY`.
-#[inline(always)]
-fn this_thread() -> usize {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: the x86-64 ABI keeps the address of the thread's control block in its first word. A thread-local
-    // variable would cost a call in a shared library.
-    unsafe {
-        let address;
-        std::arch::asm!("mov {}, fs:0", out(reg) address, options(nostack, preserves_flags, pure, readonly));
-        address
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    // SAFETY: it has no preconditions.
-    unsafe {
-        libc::pthread_self() as usize
-    }
-}
-
 impl<T> Guarded<T> {
     /// Puts a value behind a lock that nobody owns yet.
     pub const fn new(value: T) -> Self {
@@ -66,11 +47,11 @@ impl<T> Guarded<T> {
     /// Takes the lock. A thread that holds it already panics or deadlocks.
     #[inline(always)]
     pub fn lock(&self) -> Guard<'_, T> {
-        let me = this_thread();
+        let me = sync::this_thread();
         if self.owner.load(Ordering::Relaxed) == me && !self.busy.load(Ordering::Relaxed) {
             self.busy.store(true, Ordering::Relaxed);
-            // With the `membarrier` below: either the newcomer sees `busy`, or this thread sees the new owner.
-            compiler_fence(Ordering::SeqCst);
+            // With the heavy fence below: either the newcomer sees `busy`, or this thread sees the new owner.
+            sync::light_fence();
             if self.owner.load(Ordering::Acquire) == me {
                 return Guard { lock: self, shared: None, access: std::marker::PhantomData };
             }
@@ -85,7 +66,7 @@ impl<T> Guarded<T> {
         // Relaxed: the owner changes only under the mutex.
         match self.owner.load(Ordering::Relaxed) {
             EVERYBODY => {}
-            NOBODY if membarrier_query().contains_command(MembarrierCommand::PrivateExpedited) => {
+            NOBODY if sync::has_heavy_fence() => {
                 self.busy.store(true, Ordering::Relaxed);
                 self.owner.store(me, Ordering::Relaxed);
                 return None;
@@ -94,16 +75,14 @@ impl<T> Guarded<T> {
             owner => {
                 assert!(owner != me, "the engine was entered from inside itself, as by a signal handler");
                 self.owner.store(EVERYBODY, Ordering::SeqCst);
-                let fenced = membarrier(MembarrierCommand::RegisterPrivateExpedited)
-                    .and_then(|()| membarrier(MembarrierCommand::PrivateExpedited));
-                if let Err(cause) = fenced {
+                if let Err(cause) = sync::heavy_fence() {
                     // Unwinding would leave the lock open to two threads.
                     eprintln!("striate: the kernel offered membarrier and then refused it: {cause}");
                     std::process::abort();
                 }
                 // Acquire: pairs with the release of the owner's last guard.
                 while self.busy.load(Ordering::Acquire) {
-                    std::thread::yield_now();
+                    sync::yield_now();
                 }
             }
         }

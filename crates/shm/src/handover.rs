@@ -1,36 +1,30 @@
-//! Passes a segment from the rank that made it to the others, over a socket that has no file.
+//! Passes segments from a process that holds them to others.
 
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 
 use rustix::io::retry_on_intr;
-use rustix::net::sockopt::socket_peercred;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
     recvmsg, sendmsg,
 };
 
-use crate::segment::random;
-use crate::{Result, Segment, failed};
+use crate::local::{self, Desk, Listener};
+use crate::{Result, Segment, failed, random};
 
-/// The giving end.
+/// Gives a new segment to the other ranks of its job.
 pub struct Handover {
-    listener: UnixListener,
+    listener: Listener,
     name: String,
-}
-
-fn is_same_user(stream: &UnixStream) -> bool {
-    socket_peercred(stream).is_ok_and(|peer| peer.uid == rustix::process::geteuid())
 }
 
 impl Handover {
     /// Starts to listen under a new name.
     pub fn listen() -> Result<Self> {
-        let name = format!("striate-{:016x}", random()?);
-        let listener = SocketAddr::from_abstract_name(&name).and_then(|address| UnixListener::bind_addr(&address));
-        Ok(Self { listener: listener.map_err(failed("open a local socket"))?, name })
+        let name = format!("{:016x}", random()?);
+        Ok(Self { listener: Listener::bind(&name)?, name })
     }
 
     /// What to pass to [`fetch_segment`].
@@ -40,35 +34,73 @@ impl Handover {
 
     /// Gives the segment to each of its other ranks. Other users' processes get nothing.
     pub fn serve(self, segment: &Segment) -> Result<()> {
-        let give = |stream: UnixStream| {
-            let (files, mut space) = ([segment.file()], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
-            let mut control = SendAncillaryBuffer::new(&mut space);
-            control.push(SendAncillaryMessage::ScmRights(&files));
-            retry_on_intr(|| sendmsg(&stream, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL))?;
-            Ok::<(), io::Error>(())
-        };
-        let ranks = self.listener.incoming().filter(|stream| stream.as_ref().map_or(true, is_same_user));
-        let served = ranks.take(segment.ranks() as usize - 1).try_for_each(|stream| give(stream?));
+        let ranks = std::iter::repeat_with(|| self.listener.accept()).filter_map(io::Result::transpose);
+        let served = ranks.take(segment.ranks() as usize - 1).try_for_each(|stream| give(&stream?, segment));
         served.map_err(failed("pass shared memory to another rank"))
     }
 }
 
-/// Gets the segment of `ranks` ranks from the [`Handover`] with that name.
-pub fn fetch_segment(name: &str, ranks: u32) -> Result<Segment> {
-    let stream = SocketAddr::from_abstract_name(name).and_then(|address| UnixStream::connect_addr(&address));
-    let stream = stream.map_err(failed("reach rank 0, which must be on this host and in this network namespace"))?;
-    let receive = || {
-        if !is_same_user(&stream) {
-            return Err(io::Error::other("it runs as another user"));
-        }
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        retry_on_intr(|| recvmsg(&stream, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC))?;
-        let file = control.drain().find_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(mut files) => files.next(),
-            _ => None,
+/// Gets the segment from the [`Handover`] with that name.
+pub fn fetch_segment(name: &str) -> Result<Segment> {
+    let stream =
+        local::call(name).map_err(failed("reach rank 0, which must be on this host and in this network namespace"))?;
+    Segment::open(take(&stream).map_err(failed("get shared memory from rank 0"))?)
+}
+
+/// Gives the segments that this process holds to processes of other jobs, whenever they ask.
+pub struct Doorman {
+    number: u64,
+    _desk: Desk,
+}
+
+fn door(number: u64) -> String {
+    format!("door-{number:016x}")
+}
+
+impl Doorman {
+    /// Starts a thread that serves what `find` gives for a [`Segment::id`].
+    pub fn hire(find: fn(u64) -> Option<&'static Segment>) -> Result<Self> {
+        let number = random()?;
+        let desk = Desk::open(&door(number), move |mut caller| {
+            let mut id = [0; 8];
+            caller.read_exact(&mut id)?;
+            find(u64::from_ne_bytes(id)).map_or(Ok(()), |segment| give(&caller, segment))
+        })?;
+        Ok(Self { number, _desk: desk })
+    }
+
+    /// What to pass to [`Doorman::ask`].
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// Gets a segment from another process's doorman.
+    pub fn ask(number: u64, id: u64) -> Result<Segment> {
+        let file = local::call(&door(number)).and_then(|stream| {
+            local::send(&stream, &id.to_ne_bytes())?;
+            take(&stream)
         });
-        file.ok_or_else(|| io::Error::other("it has ended, or this process has no descriptor left (ulimit -n)"))
-    };
-    Segment::open(receive().map_err(failed("get shared memory from rank 0"))?, ranks)
+        Segment::open(file.map_err(failed("get another job's shared memory"))?)
+    }
+}
+
+fn give(stream: &UnixStream, segment: &Segment) -> io::Result<()> {
+    segment.with_file(|file| {
+        let (files, mut space) = ([file], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(&files));
+        retry_on_intr(|| sendmsg(stream, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL))?;
+        Ok(())
+    })
+}
+
+fn take(stream: &UnixStream) -> io::Result<OwnedFd> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    retry_on_intr(|| recvmsg(stream, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC))?;
+    let file = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut files) => files.next(),
+        _ => None,
+    });
+    file.ok_or_else(|| io::Error::other("it has ended, or this process has no descriptor left (ulimit -n)"))
 }

@@ -1,9 +1,14 @@
 //! All the rings that lead to one process, of which only the busy ones are polled.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::ops::Range;
 
-use crate::{Channel, Receiver, Result, RingSize, Segment};
+use crate::ring::Card;
+use crate::sync::{AtomicU64, Ordering};
+use crate::{Channel, Mailbox, Name, Receiver, Result, Segment};
+
+/// Gives the small number that a writer goes by in this process, and its mailbox.
+pub type Directory = fn(Name) -> (u32, &'static Mailbox);
 
 /// So many rings stay watched even when idle: the neighbours in a three-dimensional grid.
 const ALWAYS_WATCHED: usize = 6;
@@ -26,27 +31,27 @@ enum Attention {
 pub struct Inbox<P> {
     segment: &'static Segment,
     door: &'static AtomicU64,
-    size: RingSize,
+    directory: Directory,
     rings: Vec<Receiver<P>>,
     attention: Vec<Attention>,
-    by_offset: HashMap<u64, usize>,
+    by_card: HashMap<Card, usize>,
     by_writer: Vec<Option<u32>>,
     watched: Vec<usize>,
     polls: u32,
 }
 
 impl<P: Copy> Inbox<P> {
-    /// The inbox of rank `rank`. Its writers must use the same `P` and `size`.
-    pub fn new(segment: &'static Segment, rank: u32, channel: Channel, size: RingSize) -> Self {
+    /// The inbox of rank `rank`. Its writers must use the same `P`.
+    pub fn new(segment: &'static Segment, rank: u32, channel: Channel, directory: Directory) -> Self {
         let door = &segment.mailbox(rank).doors[channel as usize];
         let (rings, attention, watched) = (Vec::new(), Vec::new(), Vec::new());
         Self {
             segment,
             door,
-            size,
+            directory,
             rings,
             attention,
-            by_offset: HashMap::new(),
+            by_card: HashMap::new(),
             by_writer: Vec::new(),
             watched,
             polls: 0,
@@ -81,20 +86,37 @@ impl<P: Copy> Inbox<P> {
         &mut self.rings[index]
     }
 
+    /// Gives back the rings from writers that have ended, unless one has cells to read yet. Says whether it did.
+    pub fn retire(&mut self, writers: Range<u32>) -> Result<bool> {
+        self.answer()?;
+        let Self { segment, rings, attention, by_card, watched, .. } = self;
+        if by_card.values().any(|&index| writers.contains(&rings[index].writer()) && rings[index].is_ready()) {
+            return Ok(false);
+        }
+        for (card, index) in
+            by_card.extract_if(|_, index| writers.contains(&rings[*index].writer())).collect::<Vec<_>>()
+        {
+            rings[index].retire(segment, card);
+            attention[index] = Attention::Cold;
+        }
+        watched.retain(|&index| attention[index] != Attention::Cold);
+        Ok(true)
+    }
+
     #[cold]
     fn answer(&mut self) -> Result<()> {
         // Acquire: pairs with each knock.
-        let mut offset = self.door.swap(0, Ordering::Acquire);
-        while offset != 0 {
-            let index = *self.by_offset.entry(offset).or_insert(self.rings.len());
+        let mut card = self.door.swap(0, Ordering::Acquire);
+        while card != 0 {
+            let index = *self.by_card.entry(Card(card)).or_insert(self.rings.len());
             if index == self.rings.len() {
-                let ring = Receiver::open(self.segment, offset, self.size)?;
+                let ring = Receiver::open(self.segment, Card(card), self.directory)?;
                 self.by_writer.resize(self.by_writer.len().max(ring.writer() as usize + 1), None);
                 self.by_writer[ring.writer() as usize] = Some(index as u32);
                 self.rings.push(ring);
                 self.attention.push(Attention::Cold);
             }
-            offset = self.rings[index].answer();
+            card = self.rings[index].answer();
             self.watch(index);
         }
         Ok(())
@@ -133,12 +155,21 @@ impl<P: Copy> Inbox<P> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Sender;
+    use crate::{RingSize, Sender};
 
     const SIZE: RingSize = RingSize { cells: 8, bulk: 1024 };
 
     fn segment() -> &'static Segment {
         Box::leak(Box::new(Segment::create(1).unwrap()))
+    }
+
+    fn directory(writer: Name) -> (u32, &'static Mailbox) {
+        static ELSEWHERE: std::sync::LazyLock<&Segment> = std::sync::LazyLock::new(segment);
+        (writer.rank, ELSEWHERE.mailbox(0))
+    }
+
+    fn open(segment: &'static Segment, rank: u32) -> Sender<u64> {
+        Sender::open(segment, Name { job: 0, rank }, 0, Channel::Messages, SIZE).unwrap()
     }
 
     fn send(sender: &mut Sender<u64>, value: u64, bulk: usize) {
@@ -169,11 +200,11 @@ mod tests {
     #[test]
     fn cells_and_bulk_of_many_writers_arrive_whole_and_in_order() {
         let segment = segment();
-        let mut inbox = Inbox::new(segment, 0, Channel::Messages, SIZE);
+        let mut inbox = Inbox::new(segment, 0, Channel::Messages, directory);
         std::thread::scope(|scope| {
             for writer in 0..10 {
                 scope.spawn(move || {
-                    let mut sender = Sender::open(segment, writer, 0, Channel::Messages, SIZE).unwrap();
+                    let mut sender = open(segment, writer);
                     (0..300).for_each(|value| send(&mut sender, value, (value * value % 513) as usize));
                 });
             }
@@ -189,11 +220,22 @@ mod tests {
     }
 
     #[test]
+    fn a_ring_is_retired_only_once_it_has_been_read() {
+        let segment = segment();
+        let mut inbox = Inbox::new(segment, 0, Channel::Messages, directory);
+        (0..3).for_each(|writer| send(&mut open(segment, writer), 7, 100));
+        assert!(!inbox.retire(1..3).unwrap());
+        assert_eq!(poll(&mut inbox).len(), 3);
+        assert!(inbox.retire(1..3).unwrap());
+        assert_eq!(inbox.watched().len(), 1);
+        assert!(!inbox.ring_from(2).unwrap().is_ready());
+    }
+
+    #[test]
     fn idle_rings_leave_the_poll_and_come_back_with_their_next_cell() {
         let segment = segment();
-        let mut inbox = Inbox::new(segment, 0, Channel::Messages, SIZE);
-        let mut senders: Vec<_> =
-            (0..200).map(|writer| Sender::open(segment, writer, 0, Channel::Messages, SIZE).unwrap()).collect();
+        let mut inbox = Inbox::new(segment, 0, Channel::Messages, directory);
+        let mut senders: Vec<_> = (0..200).map(|writer| open(segment, writer)).collect();
         for round in 0..3 {
             senders.iter_mut().for_each(|sender| send(sender, round, 0));
             assert_eq!(poll(&mut inbox).len(), 200);

@@ -12,20 +12,24 @@ pub mod courier;
 mod guarded;
 mod handover;
 mod inbox;
+pub mod local;
 mod mailbox;
 mod remote;
 mod ring;
 mod segment;
+mod shared_lock;
+mod sync;
 mod thread;
 
 pub use bell::Bell;
 pub use guarded::{Guard, Guarded};
-pub use handover::{Handover, fetch_segment};
-pub use inbox::Inbox;
+pub use handover::{Doorman, Handover, fetch_segment};
+pub use inbox::{Directory, Inbox};
 pub use mailbox::{Channel, Mailbox};
 pub use remote::Remote;
 pub use ring::{Receiver, RingSize, Sender};
-pub use segment::{Cores, Mapping, Segment};
+pub use segment::{Cores, Mapping, Name, Segment, random};
+pub use shared_lock::{LockKind, SharedLock};
 pub use thread::spawn_deaf;
 
 /// A system call that failed, with what it was for.
@@ -34,6 +38,13 @@ pub use thread::spawn_deaf;
 pub struct Error {
     action: String,
     cause: std::io::Error,
+}
+
+impl Error {
+    /// What kind of refusal it was.
+    pub fn kind(&self) -> std::io::ErrorKind {
+        self.cause.kind()
+    }
 }
 
 /// The result of using shared memory.

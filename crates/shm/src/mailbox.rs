@@ -1,8 +1,7 @@
 //! What each rank shows to the others on its host.
 
-use std::sync::atomic::{AtomicBool, AtomicU64};
-
 use crate::remote::Identity;
+use crate::sync::{AtomicBool, AtomicU64};
 use crate::{Bell, Padded};
 
 /// One of a rank's two sets of incoming rings.
@@ -23,7 +22,7 @@ pub struct Mailbox {
     pub helper: Padded<Bell>,
     /// A thread is awake in a wait, so it serves one-sided requests and fills rings without being woken.
     pub attentive: Padded<AtomicBool>,
-    /// For each channel, the offset of the last ring that asked to be watched; each links to the one before.
+    /// For each channel, the card of the last ring that asked to be watched; each links to the one before.
     pub(crate) doors: [Padded<AtomicU64>; 2],
     pub(crate) identity: Identity,
 }

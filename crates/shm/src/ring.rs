@@ -5,10 +5,10 @@
 
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, compiler_fence};
 
 use crate::courier::{Courier, TRIAL, prefetch};
-use crate::{Channel, Mailbox, Mapping, Padded, Result, Segment};
+use crate::sync::{AtomicU32, AtomicU64, Ordering, compiler_fence};
+use crate::{Channel, Directory, Mailbox, Mapping, Name, Padded, Result, Segment};
 
 const LINE: usize = 64;
 /// The most bulk that a writer claims before it has something to write.
@@ -33,7 +33,8 @@ struct Control {
 #[repr(C)]
 struct Setup {
     attention: AtomicU32,
-    writer: AtomicU32,
+    writer_rank: AtomicU32,
+    writer_job: AtomicU64,
     /// The ring that knocked before this one.
     earlier: AtomicU64,
 }
@@ -53,7 +54,7 @@ struct Cell<P> {
     packet: UnsafeCell<MaybeUninit<P>>,
 }
 
-/// The capacity of a ring. Both ends must use the same.
+/// The capacity of a ring, which its writer chooses.
 #[derive(Clone, Copy, Debug)]
 pub struct RingSize {
     /// A power of two.
@@ -69,6 +70,27 @@ impl RingSize {
     }
 }
 
+/// All that a reader needs to map a ring, in one word: its offset, which is whole pages, and below that its size.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Card(pub u64);
+
+impl Card {
+    const FIELD: u64 = 64;
+
+    fn new(offset: u64, size: RingSize) -> Self {
+        assert!(size.cells.is_power_of_two() && size.bulk.is_power_of_two());
+        Self(offset + u64::from(size.cells.ilog2()) * Self::FIELD + u64::from(size.bulk.ilog2()))
+    }
+
+    fn offset(self) -> u64 {
+        self.0 - self.0 % Self::FIELD.pow(2)
+    }
+
+    fn size(self) -> RingSize {
+        RingSize { cells: 1 << (self.0 / Self::FIELD % Self::FIELD), bulk: 1 << (self.0 % Self::FIELD) }
+    }
+}
+
 /// What both ends know: where the ring is, and how far they have come.
 struct End<P> {
     mapping: Mapping,
@@ -79,9 +101,9 @@ struct End<P> {
 }
 
 impl<P> End<P> {
-    fn map(segment: &Segment, offset: u64, size: RingSize) -> Result<Self> {
+    fn map(segment: &Segment, card: Card) -> Result<Self> {
         const { assert!(size_of::<Cell<P>>() == LINE, "a packet must fit a cache line") };
-        assert!(size.cells.is_power_of_two() && size.bulk.is_power_of_two());
+        let (offset, size) = (card.offset(), card.size());
         Ok(Self {
             mapping: segment.map(offset, size.bytes())?,
             size,
@@ -121,7 +143,7 @@ impl<P> End<P> {
 /// The writing end of a ring of packets `P`, which are plain data of at most 56 bytes.
 pub struct Sender<P> {
     end: End<P>,
-    offset: u64,
+    card: Card,
     reader: &'static Mailbox,
     channel: Channel,
     courier: Courier,
@@ -134,14 +156,15 @@ pub struct Sender<P> {
 }
 
 impl<P: Copy> Sender<P> {
-    /// Makes a ring to rank `to`, which will know its writer by the number `from`.
-    pub fn open(segment: &'static Segment, from: u32, to: u32, channel: Channel, size: RingSize) -> Result<Self> {
-        let offset = segment.allocate(size.bytes())?;
-        let end = End::map(segment, offset, size)?;
-        end.control().setup.writer.store(from, Ordering::Relaxed);
+    /// Makes a ring from the process `from` to rank `to` of the segment's job.
+    pub fn open(segment: &'static Segment, from: Name, to: u32, channel: Channel, size: RingSize) -> Result<Self> {
+        let card = Card::new(segment.allocate(size.bytes())?, size);
+        let end = End::map(segment, card)?;
+        end.control().setup.writer_job.store(from.job, Ordering::Relaxed);
+        end.control().setup.writer_rank.store(from.rank, Ordering::Relaxed);
         Ok(Self {
             end,
-            offset,
+            card,
             reader: segment.mailbox(to),
             channel,
             courier: Courier::default(),
@@ -282,7 +305,7 @@ impl<P: Copy> Sender<P> {
         // Release: the reader that takes the list sees this ring's setup and link.
         let _ = door.fetch_update(Ordering::Release, Ordering::Relaxed, |earlier| {
             setup.earlier.store(earlier, Ordering::Relaxed);
-            Some(self.offset)
+            Some(self.card.0)
         });
     }
 }
@@ -291,13 +314,30 @@ impl<P: Copy> Sender<P> {
 pub struct Receiver<P> {
     end: End<P>,
     writer: u32,
+    mailbox: &'static Mailbox,
     tally: u64,
 }
 
 impl<P: Copy> Receiver<P> {
-    pub(crate) fn open(segment: &Segment, offset: u64, size: RingSize) -> Result<Self> {
-        let end = End::map(segment, offset, size)?;
-        Ok(Self { writer: end.control().setup.writer.load(Ordering::Relaxed), end, tally: 0 })
+    pub(crate) fn open(segment: &Segment, card: Card, directory: Directory) -> Result<Self> {
+        let end = End::map(segment, card)?;
+        let Setup { writer_job, writer_rank, .. } = &*end.control().setup;
+        let (writer, mailbox) =
+            directory(Name { job: writer_job.load(Ordering::Relaxed), rank: writer_rank.load(Ordering::Relaxed) });
+        Ok(Self { end, writer, mailbox, tally: 0 })
+    }
+
+    /// Gives back the memory of a ring whose writer has ended. It stays empty from then on.
+    pub(crate) fn retire(&mut self, segment: &Segment, card: Card) {
+        self.end.mapping.blank();
+        self.end.cells = 0;
+        segment.release(card.offset(), card.size().bytes());
+    }
+
+    /// The writer's mailbox.
+    #[inline]
+    pub fn mailbox(&self) -> &'static Mailbox {
+        self.mailbox
     }
 
     /// The number that the writer goes by.
@@ -355,7 +395,7 @@ impl<P: Copy> Receiver<P> {
         self.end.cells
     }
 
-    /// Takes the ring out of the list at the door, and returns the offset of the one that knocked before it.
+    /// Takes the ring out of the list at the door, and returns the card of the one that knocked before it.
     pub(crate) fn answer(&self) -> u64 {
         let setup = &self.end.control().setup;
         let earlier = setup.earlier.load(Ordering::Relaxed);

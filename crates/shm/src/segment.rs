@@ -2,31 +2,45 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
-use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use rustix::fs::{FallocateFlags, FlockOperation, MemfdFlags, fallocate, fcntl_lock, memfd_create};
+use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 use rustix::param::page_size;
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{FlockType, Resource, fcntl_getlk, getrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 use crate::{Bell, Mailbox, Padded, Result, failed};
 
 /// Changes with every change to what ranks write into the segment.
-const VERSION: u64 = u64::from_le_bytes(*b"striate1");
+const VERSION: u64 = u64::from_le_bytes(*b"striate2");
 
 #[repr(C)]
 struct Header {
     version: AtomicU64,
+    id: AtomicU64,
+    ranks: AtomicU64,
     /// The first offset that nobody has been given. Offsets are never reused: freed ones become holes.
     end: AtomicU64,
     joined: AtomicU32,
     all_joined: Bell,
+    /// Some rank could not lock the file, so nobody can tell when it has ended.
+    unwatched: AtomicBool,
     /// The largest of the ranks' quotas, in whole cores.
     quota: AtomicU32,
     /// The cores that any rank may run on.
     cores: [AtomicU64; CpuSet::MAX_CPU / 64],
+}
+
+/// A process, in terms that hold in every job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Name {
+    /// The [`Segment::id`] of its job.
+    pub job: u64,
+    /// Its rank there.
+    pub rank: u32,
 }
 
 /// The processor time that a job's ranks have between them. It is the same on all of them.
@@ -36,6 +50,16 @@ pub struct Cores {
     pub allowed: u32,
     /// How many whole cores their cgroup's quota pays for; `u32::MAX` if there is none.
     pub quota: u32,
+}
+
+impl Cores {
+    /// What the ranks of these jobs have between them, once all have joined.
+    pub fn of<'a>(jobs: impl Iterator<Item = &'a Segment> + Clone) -> Self {
+        let headers = jobs.map(Segment::header);
+        let word = |at: usize| headers.clone().fold(0, |all, header| all | header.cores[at].load(Ordering::Relaxed));
+        let allowed = (0..CpuSet::MAX_CPU / 64).map(|at| word(at).count_ones()).sum();
+        Self { allowed, quota: headers.map(|header| header.quota.load(Ordering::Relaxed)).max().unwrap_or(u32::MAX) }
+    }
 }
 
 /// A part of a segment in this process's address space. It is zeroed when new.
@@ -50,11 +74,11 @@ unsafe impl Send for Mapping {}
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
-    fn new(file: BorrowedFd, offset: u64, len: usize, flags: MapFlags) -> Result<Self> {
+    fn new(file: BorrowedFd, offset: u64, len: usize) -> io::Result<Self> {
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the kernel chooses the address, so nothing is replaced.
-        let base = unsafe { mmap(std::ptr::null_mut(), len, access, MapFlags::SHARED | flags, file, offset) };
-        Ok(Self { base: base.map_err(failed(format_args!("map {len} bytes of shared memory")))?.cast(), len })
+        let base = unsafe { mmap(std::ptr::null_mut(), len, access, MapFlags::SHARED, file, offset) }?;
+        Ok(Self { base: base.cast(), len })
     }
 
     /// The first byte, which is aligned to a page.
@@ -70,6 +94,13 @@ impl Mapping {
         // SAFETY: the pages are this mapping's, and shared ones keep their values. Failure only leaves them mapped.
         let _ = unsafe { rustix::mm::madvise(first, bytes.len(), rustix::mm::Advice::LinuxDontNeed) };
     }
+
+    /// Puts private zeroes in place of the shared memory, which lets that go while references into it stay valid.
+    pub(crate) fn blank(&self) {
+        let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::FIXED);
+        // SAFETY: the range is this mapping's own, and whoever reads it allows for another process's writes anyway.
+        let _ = unsafe { mmap_anonymous(self.base.cast(), self.len, access, flags | MapFlags::NORESERVE) };
+    }
 }
 
 impl Drop for Mapping {
@@ -81,7 +112,9 @@ impl Drop for Mapping {
 
 /// The shared memory of one job on one host. It has no name, and goes away with the last process that holds it.
 pub struct Segment {
-    file: OwnedFd,
+    /// Gone once the segment has been retired.
+    file: RwLock<Option<OwnedFd>>,
+    id: u64,
     /// The header, and then the mailboxes.
     front: Mapping,
     ranks: u32,
@@ -100,7 +133,8 @@ fn grow(file: BorrowedFd, end: u64) -> io::Result<()> {
     Ok(rustix::io::retry_on_intr(|| fallocate(file, FallocateFlags::empty(), end - 1, 1))?)
 }
 
-pub(crate) fn random() -> Result<u64> {
+/// A number that no other process on the host will draw.
+pub fn random() -> Result<u64> {
     let mut bytes = [0; 8];
     rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty()).map_err(failed("get random bytes"))?;
     Ok(u64::from_ne_bytes(bytes))
@@ -112,26 +146,47 @@ impl Segment {
         let file = memfd_create("striate", MemfdFlags::CLOEXEC).map_err(failed("create shared memory"))?;
         let len = front_len(ranks);
         grow(file.as_fd(), len as u64).map_err(failed("size shared memory"))?;
-        let segment = Self { front: Mapping::new(file.as_fd(), 0, len, MapFlags::empty())?, file, ranks };
-        segment.header().version.store(VERSION, Ordering::Relaxed);
-        segment.header().end.store(len as u64, Ordering::Relaxed);
-        Ok(segment)
-    }
-
-    pub(crate) fn open(file: OwnedFd, ranks: u32) -> Result<Self> {
-        let segment = Self { front: Mapping::new(file.as_fd(), 0, front_len(ranks), MapFlags::empty())?, file, ranks };
-        if segment.header().version.load(Ordering::Relaxed) != VERSION {
-            return Err(failed("join the job")(io::Error::other("its ranks use different releases of Striate")));
+        let segment = Self::over(file, random()?, ranks)?;
+        let header = segment.header();
+        for (field, value) in [(&header.version, VERSION), (&header.id, segment.id), (&header.ranks, ranks.into())] {
+            field.store(value, Ordering::Relaxed);
         }
+        header.end.store(len as u64, Ordering::Relaxed);
         Ok(segment)
     }
 
-    pub(crate) fn file(&self) -> BorrowedFd<'_> {
-        self.file.as_fd()
+    pub(crate) fn open(file: OwnedFd) -> Result<Self> {
+        let mut start = [[0; 8]; 3];
+        rustix::io::pread(&file, start.as_flattened_mut(), 0).map_err(failed("read shared memory"))?;
+        match start.map(u64::from_ne_bytes) {
+            [VERSION, id, ranks] => Self::over(file, id, ranks as u32),
+            _ => Err(failed("share memory")(io::Error::other("the processes use different releases of Striate"))),
+        }
     }
 
-    pub(crate) fn ranks(&self) -> u32 {
+    fn over(file: OwnedFd, id: u64, ranks: u32) -> Result<Self> {
+        let front = Mapping::new(file.as_fd(), 0, front_len(ranks)).map_err(failed("map shared memory"))?;
+        Ok(Self { file: RwLock::new(Some(file)), id, front, ranks })
+    }
+
+    pub(crate) fn with_file<T>(&self, work: impl FnOnce(BorrowedFd) -> io::Result<T>) -> io::Result<T> {
+        let file = self.file.read().unwrap_or_else(PoisonError::into_inner);
+        work(file.as_ref().ok_or_else(|| io::Error::other("the other job has ended"))?.as_fd())
+    }
+
+    /// A random number that names the job.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// How many ranks the job has.
+    pub fn ranks(&self) -> u32 {
         self.ranks
+    }
+
+    /// How many bytes the job's ranks have allocated so far, freed ones included.
+    pub fn allocated(&self) -> u64 {
+        self.header().end.load(Ordering::Relaxed)
     }
 
     fn header(&self) -> &Header {
@@ -148,9 +203,13 @@ impl Segment {
     }
 
     /// Enters this process as a rank, with its cgroup's `quota` in cores, and waits for the other ranks.
-    pub fn join(&self, rank: u32, quota: Option<f64>) -> Result<Cores> {
+    pub fn join(&self, rank: u32, quota: Option<f64>) -> Result<()> {
         let (header, bell) = (self.header(), &self.header().all_joined);
         self.mailbox(rank).identity.publish(random()?);
+        // The kernel drops the lock when the process ends, in whatever way.
+        if self.with_file(|file| Ok(fcntl_lock(file, FlockOperation::NonBlockingLockShared)?)).is_err() {
+            header.unwatched.store(true, Ordering::Relaxed);
+        }
         let allowed = sched_getaffinity(None).ok();
         for core in (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_none_or(|set| set.is_set(core))) {
             header.cores[core / 64].fetch_or(1 << (core % 64), Ordering::Relaxed);
@@ -164,8 +223,19 @@ impl Segment {
         while let Some(armed) = missing().then(|| bell.arm()).filter(|_| missing()) {
             bell.sleep(armed, Duration::from_millis(100));
         }
-        let allowed = header.cores.iter().map(|word| word.load(Ordering::Relaxed).count_ones()).sum();
-        Ok(Cores { allowed, quota: header.quota.load(Ordering::Relaxed) })
+        Ok(())
+    }
+
+    /// Whether every process of the job, which had joined, has ended. It is for other jobs to ask.
+    pub fn is_abandoned(&self) -> bool {
+        let holder = self.with_file(|file| Ok(fcntl_getlk(file, &FlockType::WriteLock.into())?));
+        matches!(holder, Ok(None)) && !self.header().unwatched.load(Ordering::Relaxed)
+    }
+
+    /// Lets go of an abandoned job's memory. Its mailboxes stay usable, and lead nowhere.
+    pub fn retire(&self) {
+        *self.file.write().unwrap_or_else(PoisonError::into_inner) = None;
+        self.front.blank();
     }
 
     /// Reserves `len` bytes, more than none, and returns their offset. Pages take memory only once they are touched.
@@ -175,26 +245,26 @@ impl Segment {
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the mapping is new, and is removed untouched.
         let plausible = unsafe {
-            rustix::mm::mmap_anonymous(std::ptr::null_mut(), len, access, MapFlags::PRIVATE)
-                .and_then(|at| munmap(at, len))
+            mmap_anonymous(std::ptr::null_mut(), len, access, MapFlags::PRIVATE).and_then(|at| munmap(at, len))
         };
         let reserve = |()| {
             let len = len.next_multiple_of(page_size()) as u64;
             let offset = self.header().end.fetch_add(len, Ordering::Relaxed);
-            grow(self.file(), offset + len).map(|()| offset)
+            self.with_file(|file| grow(file, offset + len)).map(|()| offset)
         };
         plausible.map_err(io::Error::from).and_then(reserve).map_err(refused)
     }
 
     /// Maps bytes that some rank has allocated.
     pub fn map(&self, offset: u64, len: usize) -> Result<Mapping> {
-        Mapping::new(self.file(), offset, len, MapFlags::empty())
+        self.with_file(|file| Mapping::new(file, offset, len))
+            .map_err(failed(format_args!("map {len} bytes of shared memory")))
     }
 
     /// Gives the memory of an allocation back to the system.
     pub fn release(&self, offset: u64, len: usize) {
         let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
         // If this fails, the memory goes with the job.
-        let _ = fallocate(self.file(), hole, offset, len.next_multiple_of(page_size()) as u64);
+        let _ = self.with_file(|file| Ok(fallocate(file, hole, offset, len.next_multiple_of(page_size()) as u64)?));
     }
 }

@@ -9,7 +9,8 @@ use striate_reduce::Op;
 use striate_schedule::{Algorithm, Call, Group, Kind};
 use striate_tune::{Key, Tuning, Turn};
 
-use super::settings::{Settings, say};
+use super::settings::Settings;
+use crate::settings::say;
 
 /// The ranks compare their settings in the call with this number among those that wait for all. A communicator that
 /// serves one call never pays for it.

@@ -8,7 +8,6 @@ use striate_tune::{Choice, Key};
 
 use super::{Collective, Reduction};
 use crate::error::room_for;
-use crate::host::host;
 use crate::{Buffer, Comm, Result};
 
 /// A batch of calls is timed as a whole, and lasts at least this long.
@@ -110,7 +109,7 @@ impl<'a> Probe<'a> {
 
     /// The class of calls that this one stands for.
     pub fn key(&self) -> Key {
-        Key::new(&self.collective().call, &self.comm.schedule_group(), host().ranks_per_core())
+        Key::new(&self.collective().call, &self.comm.schedule_group(), self.comm.ranks_per_core())
     }
 
     /// The algorithms worth telling apart, the default first.

@@ -21,7 +21,7 @@ use self::plan::Planner;
 use self::run::{Job, Operands};
 pub use self::run::{Reduction, UserReduction};
 pub use self::settings::{FILE_VARIABLE, load, machine};
-use crate::{Buffer, Comm, RequestId, Result};
+use crate::{Buffer, Comm, RequestId, Result, jobs};
 
 /// Tags below this go round among calls that end; those from it on belong to persistent ones.
 const PERSISTENT_TAGS: u32 = 1 << 30;
@@ -111,6 +111,10 @@ impl Comm {
     #[inline(always)]
     pub(crate) fn next_tag(&self) -> u32 {
         count(&self.coll.calls)
+    }
+
+    fn ranks_per_core(&self) -> u32 {
+        jobs::ranks_per_core([self.group()].into_iter().chain(self.remote_group()))
     }
 
     fn schedule_group(&self) -> Group<'static> {

@@ -10,7 +10,6 @@ use super::cache::Cache;
 use super::choose::Chooser;
 use super::run::Operands;
 use super::{Collective, Reduction};
-use crate::host::host;
 use crate::{Buffer, Comm, Error, ErrorKind, Result};
 
 impl From<Refusal> for Error {
@@ -30,7 +29,7 @@ impl Planner {
     #[cold]
     pub fn new(comm: &Comm) -> Box<Self> {
         let group = comm.schedule_group();
-        Box::new(Self { group, cache: Cache::default(), chooser: Chooser::new(&group, host().ranks_per_core()) })
+        Box::new(Self { group, cache: Cache::default(), chooser: Chooser::new(&group, comm.ranks_per_core()) })
     }
 
     /// Runs a blocking call.
@@ -70,7 +69,7 @@ impl Planner {
 #[inline(never)]
 fn share(comm: &Comm, group: &Group, words: &mut [u64], op: Op) -> Result {
     let call = Call { in_place: true, unit: size_of::<u64>(), ..Call::new(Kind::Allreduce, size_of_val(words)) };
-    let schedule = build(&call, group, ranked(&call, group, host().ranks_per_core())[0].0)?;
+    let schedule = build(&call, group, ranked(&call, group, comm.ranks_per_core())[0].0)?;
     // SAFETY: `words` is borrowed until the run has ended.
     let recv = [unsafe { Buffer::bytes(words.as_mut_ptr().cast(), size_of_val(words)) }];
     let reduction = Kernel::new(op, Scalar::U64).map(Reduction::Kernel);

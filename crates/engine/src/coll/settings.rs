@@ -1,15 +1,17 @@
 //! What the environment says about choosing algorithms.
 
 use std::hash::BuildHasher;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::sync::{LazyLock, Once};
-use std::{env, fmt, fs};
+use std::{env, fs};
 
 use rustc_hash::FxBuildHasher;
 use striate_tune::{Forced, Table};
 
+use crate::settings::{COLL, COLL_SHOW, Kind, Setting, TUNE, TUNE_FILE, say};
+
 /// The variable that names a tuning file.
-pub const FILE_VARIABLE: &str = "STRIATE_TUNE_FILE";
+pub const FILE_VARIABLE: &str = TUNE_FILE.name;
 /// A longer tuning file is refused.
 const FILE_LIMIT: u64 = 16 << 20;
 
@@ -38,13 +40,13 @@ impl Settings {
 
     fn read() -> Self {
         let mut settings = Self::default();
-        settings.online = settings.switch("STRIATE_TUNE", true);
-        settings.show = settings.switch("STRIATE_COLL_SHOW", false);
-        match text("STRIATE_COLL").parse() {
+        settings.online = settings.switch(&TUNE);
+        settings.show = settings.switch(&COLL_SHOW);
+        match COLL.text().to_string_lossy().parse() {
             Ok(forced) => settings.forced = forced,
             Err(error) => settings.warnings.push(format!("ignoring STRIATE_COLL: {error}")),
         }
-        if let Some(path) = env::var_os(FILE_VARIABLE).filter(|path| !path.is_empty()) {
+        if let Some(path) = Some(TUNE_FILE.text()).filter(|path| !path.is_empty()) {
             match load(path.as_ref()) {
                 Ok(table) => settings.table = table,
                 Err(error) => settings.warnings.push(format!("ignoring the tuning file {path:?}: {error}")),
@@ -54,21 +56,12 @@ impl Settings {
         settings
     }
 
-    fn switch(&mut self, name: &str, default: bool) -> bool {
-        match text(name).trim().to_ascii_lowercase().as_str() {
-            "" => default,
-            "1" | "on" | "yes" | "true" => true,
-            "0" | "off" | "no" | "false" => false,
-            other => {
-                self.warnings.push(format!("ignoring {name}: {other:?} is neither on nor off"));
-                default
-            }
-        }
+    fn switch(&mut self, setting: &Setting) -> bool {
+        setting.is_on().unwrap_or_else(|error| {
+            self.warnings.push(format!("ignoring a setting: {error}"));
+            setting.kind == Kind::Switch(true)
+        })
     }
-}
-
-fn text(name: &str) -> String {
-    env::var_os(name).unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// Reads a tuning file that was measured on this kind of machine.
@@ -88,10 +81,4 @@ pub fn machine() -> String {
     let info = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model = info.lines().filter_map(|line| line.split_once(':')).find(|(field, _)| field.trim() == "model name");
     format!("{} {}", env::consts::ARCH, model.map_or("", |(_, model)| model.trim()))
-}
-
-/// Writes one whole line to standard error.
-pub(super) fn say(message: impl fmt::Display) {
-    // Nothing can be done about a closed standard error.
-    let _ = std::io::stderr().write_all(format!("striate: {message}\n").as_bytes());
 }

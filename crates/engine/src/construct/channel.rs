@@ -1,7 +1,8 @@
 //! The messages with which ranks agree on a new communicator, kept apart from all others.
 
-use crate::host::host;
-use crate::{Buffer, Comm, Group, Mode, Pattern, PeerId, Result, Source, me};
+use crate::p2p::{self, Key};
+use crate::request::Heir;
+use crate::{Buffer, Group, Mode, PeerId, Result, jobs, me, state};
 
 /// Who takes part in an agreement. It makes the top bits of the channel's context, which no communicator's has.
 #[derive(Clone, Copy)]
@@ -14,31 +15,35 @@ pub enum Scope {
     Leaders = 3,
 }
 
-/// Carries lists of words between any peers of the job, in order.
+/// Carries lists of words between any peers, in order.
 pub struct Channel {
-    /// Its ranks are peers, so that overlapping groups never mistake each other's messages.
-    comm: Comm,
+    context: u64,
     tag: u32,
 }
 
 impl Channel {
     /// A channel that belongs to the communicator with `context`.
     pub fn new(scope: Scope, context: u64, tag: u32) -> Self {
-        Self { comm: Comm::new((scope as u64) << 62 | context, Group::range(PeerId(0), host().job.size), None), tag }
+        Self { context: (scope as u64) << 62 | context, tag }
+    }
+
+    /// It names the sender itself and not its rank, so that overlapping groups never mistake each other's messages.
+    fn envelope(&self, sender: PeerId) -> Key {
+        let name = jobs::name(sender);
+        Key { context: self.context ^ name.job >> 2, source: name.rank, tag: self.tag }
     }
 
     /// Sends to one peer and receives from one, either or both.
     pub fn exchange(&self, to: Option<PeerId>, words: &[u64], from: Option<PeerId>) -> Result<Vec<u64>> {
         // SAFETY: the send is waited for below, whatever becomes of the receive.
-        let out = unsafe { Buffer::bytes(words.as_ptr().cast(), size_of_val(words)) };
-        let send = self.comm.isend(&out, to.map(|peer| peer.0), self.tag, Mode::Standard)?;
+        let (out, key) = (unsafe { Buffer::bytes(words.as_ptr().cast(), size_of_val(words)) }, self.envelope(me()));
+        let send = to.map(|peer| state::lock().send(peer, key, &out, Mode::Standard, 0, Heir::Caller)).transpose()?;
         let received = from.map_or(Ok(Vec::new()), |peer| self.receive(peer));
-        send.wait()?.into_result().and(received)
+        send.map_or(Ok(()), |send| send.finish()).and(received)
     }
 
     fn receive(&self, from: PeerId) -> Result<Vec<u64>> {
-        let pattern = Pattern { source: Source::Rank(from.0), tag: Some(self.tag) };
-        let (message, status) = self.comm.claim(pattern, true)?.expect("a blocking probe finds a message");
+        let (message, status) = p2p::claim(self.envelope(from))?;
         let mut words = vec![0; status.bytes / size_of::<u64>()];
         // SAFETY: the words are unused until the receive has been waited for.
         let into = unsafe { Buffer::bytes(words.as_mut_ptr().cast(), size_of_val(&words[..])) };
@@ -55,9 +60,9 @@ impl Channel {
         Ok(words)
     }
 
-    /// Gives rank 0 of `group` the words of all members, in order of rank.
-    pub fn gather(&self, group: &Group, mut words: Vec<u64>) -> Result<Vec<u64>> {
-        let (parent, children) = binomial_tree(group, 0);
+    /// Gives rank `root` of `group` the words of all members, in order of rank from itself on.
+    pub fn gather(&self, group: &Group, root: u32, mut words: Vec<u64>) -> Result<Vec<u64>> {
+        let (parent, children) = binomial_tree(group, root);
         for child in children {
             words.extend(self.receive(child)?);
         }

@@ -2,71 +2,25 @@
 //!
 //! Communicators that one call makes for disjoint groups share a context, since no message passes between them.
 
+mod agreement;
 mod channel;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
+pub(crate) use self::agreement::Swap;
+use self::agreement::{Agreement, Side};
 use self::channel::{Channel, Scope};
+use crate::comm::{derived_context, digest};
 use crate::topology::{Adjacency, Edge};
-use crate::{Comm, Error, ErrorKind, Group, PeerId, Result, fresh_context, me};
-
-/// What the members of two groups, or of one, have agreed on.
-struct Agreement {
-    context: u64,
-    /// What the leader of this process's group said.
-    local: Vec<u64>,
-    /// What the other leader said.
-    remote: Vec<u64>,
-}
-
-impl Agreement {
-    /// The leader, who is rank `leader` of `group`, picks a context, swaps `words` with any `partner`, and tells all.
-    fn reach(
-        channel: &Channel,
-        group: &Group,
-        leader: u32,
-        words: Vec<u64>,
-        partner: Option<(&Channel, PeerId)>,
-    ) -> Result<Self> {
-        let mut message = Vec::new();
-        if group.peer(leader) == me() {
-            message = [vec![fresh_context(), words.len() as u64], words].concat();
-            if let Some((bridge, partner)) = partner {
-                let theirs = bridge.exchange(Some(partner), &message, Some(partner))?;
-                message[0] = message[0].min(theirs[0]);
-                message.extend(&theirs[2..]);
-            }
-        }
-        let mut message = channel.broadcast(group, leader, message)?;
-        let remote = message.split_off(2 + message[1] as usize);
-        Ok(Self { context: message[0], local: message.split_off(2), remote })
-    }
-
-    /// An agreement of all of `comm`, in which each group's rank 0 leads.
-    fn among(comm: &Comm, words: impl FnOnce(&Channel) -> Result<Vec<u64>>) -> Result<Self> {
-        let channel = members_channel(comm);
-        let partner = comm.remote_group().map(|remote| (&channel, remote.peer(0)));
-        Self::reach(&channel, comm.group(), 0, words(&channel)?, partner)
-    }
-}
+use crate::{Comm, Group, PeerId, Result, jobs, me};
 
 fn members_channel(comm: &Comm) -> Channel {
     Channel::new(Scope::Members, comm.context(), 0)
 }
 
-fn encode(group: &Group) -> Vec<u64> {
-    group.peers().map(|peer| peer.0.into()).collect()
-}
-
-fn decode(words: &[u64]) -> Group {
-    words.iter().map(|&word| PeerId(word as u32)).collect()
-}
-
-/// The same in every process, since all of a job run one build of the library.
-fn digest(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+/// An agreement of all of `comm`, in which each group's rank 0 leads and says the `words`.
+fn agree_among(comm: &Comm, words: impl FnOnce() -> Result<Vec<u64>>) -> Result<Agreement> {
+    let (channel, partner) = (&members_channel(comm), comm.remote_group().map(|remote| remote.peer(0)));
+    let swap: Swap = &mut |words| channel.exchange(partner, words, partner);
+    Side { channel, group: comm.group(), leader: 0, swap: partner.and(Some(swap)) }.agree(words)
 }
 
 /// The communicator of these groups, unless this process is outside the first or the second is empty.
@@ -77,16 +31,13 @@ fn if_member(context: u64, group: Group, remote: Option<Group>) -> Option<Comm> 
 
 /// A communicator with the groups of `comm`, made by all its members.
 pub fn duplicate(comm: &Comm) -> Result<Comm> {
-    let context = Agreement::among(comm, |_| Ok(Vec::new()))?.context;
+    let context = agree_among(comm, || Ok(Vec::new()))?.context;
     Ok(Comm::new(context, comm.group().clone(), comm.remote_group().cloned()))
 }
 
 /// Like [`duplicate`], but waits for no one. All members pass the same `serial`, and never one twice for `comm`.
-///
-/// The context is a 60-bit digest of the parent's and the serial number, in a range that [`fresh_context`] leaves
-/// alone. Of 20,000 such communicators in one process, two share a context with a chance of 2 in 10¹⁰.
 pub fn duplicate_at_once(comm: &Comm, serial: u64) -> Comm {
-    let context = 1 << 61 | (digest((comm.context(), serial)) >> 4) << 1;
+    let context = derived_context((comm.context(), serial));
     Comm::new(context, comm.group().clone(), comm.remote_group().cloned())
 }
 
@@ -95,8 +46,8 @@ pub fn duplicate_at_once(comm: &Comm, serial: u64) -> Comm {
 /// All members call it. There is none for no color, or for one that the other group of an intercommunicator lacks.
 pub fn split(comm: &Comm, color: Option<u32>, key: i32) -> Result<Option<Comm>> {
     let word = u64::from(color.unwrap_or(u32::MAX)) << 32 | u64::from(key as u32);
-    let Agreement { context, local, remote } =
-        Agreement::among(comm, |channel| channel.gather(comm.group(), vec![word]))?;
+    let words = members_channel(comm).gather(comm.group(), 0, vec![word])?;
+    let Agreement { context, local, remote } = agree_among(comm, || Ok(words))?;
     let Some(color) = color else { return Ok(None) };
     let select = |group: &Group, words: &[u64]| {
         let mut ranks: Vec<u32> =
@@ -118,12 +69,15 @@ pub fn split_by_host(comm: &Comm, take_part: bool, key: i32) -> Result<Option<Co
 /// Members of an intracommunicator may give different groups, if these are disjoint.
 pub fn create(comm: &Comm, group: &Group) -> Result<Option<Comm>> {
     let inter = comm.remote_group().is_some();
-    let agreed = Agreement::among(comm, |_| Ok(if inter { encode(group) } else { Vec::new() }))?;
-    Ok(if_member(agreed.context, group.clone(), inter.then(|| decode(&agreed.remote))))
+    let agreed = agree_among(comm, || if inter { jobs::describe(group, false) } else { Ok(Vec::new()) })?;
+    Ok(if_member(agreed.context, group.clone(), inter.then(|| jobs::recognise(&agreed.remote)).transpose()?))
 }
 
 fn create_over(channel: &Channel, group: &Group) -> Result<Option<Comm>> {
-    let agreed = group.contains(me()).then(|| Agreement::reach(channel, group, 0, Vec::new(), None)).transpose()?;
+    let agreed = group
+        .contains(me())
+        .then(|| Side { channel, group, leader: 0, swap: None }.agree(|| Ok(Vec::new())))
+        .transpose()?;
     Ok(agreed.map(|agreed| Comm::new(agreed.context, group.clone(), None)))
 }
 
@@ -143,12 +97,15 @@ pub fn create_named(group: &Group, name: &[u8]) -> Result<Option<Comm>> {
 }
 
 fn connect_over(channel: &Channel, group: &Group, leader: u32, partner: Option<(&Channel, PeerId)>) -> Result<Comm> {
-    let agreed = Agreement::reach(channel, group, leader, encode(group), partner)?;
-    let remote = decode(&agreed.remote);
-    if remote.peers().any(|peer| group.contains(peer)) {
-        return Err(Error::new(ErrorKind::Argument, "the local and the remote group overlap"));
-    }
-    Ok(Comm::new(agreed.context, group.clone(), Some(remote)))
+    let swap: Swap =
+        &mut |words| partner.map_or(Ok(Vec::new()), |(bridge, peer)| bridge.exchange(Some(peer), words, Some(peer)));
+    Side { channel, group, leader, swap: Some(swap) }.connect(false)
+}
+
+/// Like [`connect`], with a group of any jobs, whose leader this one's reaches by `swap`.
+pub(crate) fn connect_by(local: &Comm, leader: u32, swap: Swap) -> Result<Comm> {
+    jobs::sweep()?;
+    Side { channel: &members_channel(local), group: local.group(), leader, swap: Some(swap) }.connect(true)
 }
 
 /// The intercommunicator between `local` and another group, made by the members of both.
@@ -177,7 +134,8 @@ pub fn connect_named(group: &Group, leader: u32, partner: Option<PeerId>, name: 
 /// If `comm` is not an intercommunicator.
 pub fn merge(comm: &Comm, high: bool) -> Result<Comm> {
     let (local, remote) = (comm.group(), comm.remote_group().expect("only an intercommunicator is merged"));
-    let agreed = Agreement::among(comm, |_| Ok(vec![high.into(), me().0.into()]))?;
+    let name = jobs::name(me());
+    let agreed = agree_among(comm, || Ok(vec![high.into(), name.job, name.rank.into()]))?;
     let all = if agreed.local < agreed.remote { local.union(remote) } else { remote.union(local) };
     Ok(Comm::new(agreed.context, all, None))
 }

@@ -4,6 +4,7 @@
 
 mod matching;
 mod packet;
+mod partitioned;
 mod protocol;
 mod receive;
 mod send;
@@ -11,6 +12,7 @@ mod stamp;
 
 pub(crate) use self::matching::{Key, Posted, Unexpected};
 pub(crate) use self::packet::Packet;
+pub(crate) use self::partitioned::{Pairings, Partitions};
 pub use self::protocol::protocol_table;
 pub(crate) use self::protocol::{WHOLE, ring_size};
 pub(crate) use self::receive::{Arrival, Combine, Sink};
@@ -205,8 +207,17 @@ impl Comm {
 
     fn look(&self, pattern: Pattern, block: bool, take: bool) -> Result<Option<(Option<u32>, Status)>> {
         let Some(key) = self.key(pattern) else { return Ok(Some((None, Status::NULL))) };
-        let find =
-            |state: &mut State| state.unexpected.find(key, take).map(|at| (Some(at), state.arrivals[at].status()));
-        if block { wait::wait_for(|| format!("a message {key}"), find).map(Some) } else { wait::test(find) }
+        look(key, block, take)
     }
+}
+
+fn look(key: Key, block: bool, take: bool) -> Result<Option<(Option<u32>, Status)>> {
+    let find = |state: &mut State| state.unexpected.find(key, take).map(|at| (Some(at), state.arrivals[at].status()));
+    if block { wait::wait_for(|| format!("a message {key}"), find).map(Some) } else { wait::test(find) }
+}
+
+/// Waits for a message that belongs to no communicator, and claims it.
+pub(crate) fn claim(key: Key) -> Result<(Message, Status)> {
+    let (arrival, status) = look(key, true, true)?.expect("a blocking probe finds a message");
+    Ok((Message { arrival, label: 0 }, status))
 }

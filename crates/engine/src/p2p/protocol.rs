@@ -48,7 +48,7 @@ impl Host {
     /// the sender is there to fill it.
     pub(super) fn prefers_reading(&self, sender: &Mailbox) -> bool {
         let is_away = || !sender.attentive.load(Ordering::Relaxed);
-        if self.crowding != Crowding::Roomy {
+        if self.crowding() != Crowding::Roomy {
             return self.rings.bulk < ROOMY_RING || is_away();
         }
         is_away() && {

@@ -13,7 +13,7 @@ use super::{Key, Source, Stamp};
 use crate::error::room_for;
 use crate::host::Crowding;
 use crate::request::Role;
-use crate::state::{self, Peer, State};
+use crate::state::{self, State};
 use crate::{Buffer, Error, ErrorKind, PeerId, Result, Status, me};
 
 /// A writer that waits for room is woken after so many cells, and after each that had bulk.
@@ -105,10 +105,10 @@ unsafe fn store(buffer: &Buffer, combine: Option<&Combine>, position: usize, fro
 
 /// Returns a cell to its writer, who may be asleep for want of room.
 #[inline(always)]
-fn hand_back(ring: &mut Receiver<Packet>, bulk: usize, writer: &Peer) {
+fn hand_back(ring: &mut Receiver<Packet>, bulk: usize) {
     ring.advance(bulk);
     if bulk > 0 || ring.read().is_multiple_of(WAKE_EVERY) {
-        writer.job.mailbox(writer.rank).bell.ring();
+        ring.mailbox().bell.ring();
     }
 }
 
@@ -136,7 +136,7 @@ impl State {
         }
         let mut ring = self.inbox.ring_from(peer.0)?;
         if !ring.is_ready() {
-            let may_spin = self.host.crowding == Crowding::Roomy && !state::is_threaded();
+            let may_spin = self.host.crowding() == Crowding::Roomy && !state::is_threaded();
             let mut spins = if may_spin && patient() { DIRECT_SPINS } else { 0 };
             while !ring.is_ready() {
                 spins = spins.checked_sub(1)?;
@@ -160,7 +160,7 @@ impl State {
         // SAFETY: the bytes are in the ring, and this side's until it advances.
         unsafe { store(buffer, combine, 0, from, len) };
         ring.add_to_tally(bulk.len() as u64);
-        hand_back(ring, bulk.len(), &self.peers[peer.0 as usize]);
+        hand_back(ring, bulk.len());
         Some(status(key, stamp, len))
     }
 
@@ -265,8 +265,7 @@ impl State {
             Packet::Data { receive, position } => self.deliver(receive, position, bulk.as_ptr(), bulk.len()),
             _ => self.on_control(ring, *packet, bulk)?,
         }
-        let ring = self.inbox.ring(ring);
-        hand_back(ring, bulk.len(), &self.peers[ring.writer() as usize]);
+        hand_back(self.inbox.ring(ring), bulk.len());
         Ok(())
     }
 
@@ -369,6 +368,7 @@ impl State {
         if !read && len > 0 {
             self.send_control(peer, Packet::Accept { send, receive, len, grain }, reordered.unwrap_or_default())?;
         }
+        self.bytes_read += if read { len as u64 } else { 0 };
         let taken = if read { total } else { total - len };
         if taken > 0 || len == 0 {
             self.send_control(peer, Packet::Taken { send, len: taken }, Vec::new())?;

@@ -61,6 +61,11 @@ enum Sent {
 }
 
 impl Outbound {
+    /// The cells that have been sent, and the eager payload that went beside them.
+    pub fn traffic(&self) -> (u64, u64) {
+        (self.ring.published(), self.eager)
+    }
+
     /// Adds a cell, if there is room, with `len` bytes of a buffer as its bulk.
     #[inline(always)]
     fn push_data(&mut self, packet: Packet, buffer: &Buffer, position: usize, len: usize) -> bool {
@@ -212,7 +217,7 @@ impl Peer {
 
     #[cold]
     fn connect(&mut self, host: &'static Host) -> Result {
-        let ring = Sender::open(self.job, host.job.rank, self.rank, Channel::Messages, host.rings)?;
+        let ring = Sender::open(self.job, host.name(), self.rank, Channel::Messages, host.rings)?;
         let (queue, streams) = (VecDeque::new(), VecDeque::new());
         self.outbound =
             Some(Box::new(Outbound { ring, host, queue, streams, eager: 0, envelopes: [0; 2], backlogged: false }));
@@ -237,7 +242,7 @@ impl State {
             (!outbound.push_small(key, buffer)).then_some(0)
         } else if outbound.may_be_eager(buffer) {
             let position = outbound.push_eager(key, buffer, 0);
-            self.to_ready = (self.host.crowding == Crowding::Roomy && READIED.contains(&buffer.len()))
+            self.to_ready = (self.host.crowding() == Crowding::Roomy && READIED.contains(&buffer.len()))
                 .then_some((peer, buffer.len()));
             (position < buffer.len()).then_some(position)
         } else {

@@ -70,12 +70,12 @@ pub enum Phase {
 pub struct RequestId(u32);
 
 #[cold]
-fn misuse(what: &str) -> Error {
+pub(crate) fn misuse(what: &str) -> Error {
     Error::new(ErrorKind::Request, format_args!("the request {what}"))
 }
 
 impl State {
-    fn index_of(&self, id: RequestId) -> Result<u32> {
+    pub(crate) fn index_of(&self, id: RequestId) -> Result<u32> {
         self.requests.find(id).ok_or_else(|| misuse("has been completed or freed"))
     }
 
@@ -167,6 +167,7 @@ impl RequestId {
                 request.buffer = buffer.clone();
                 state.start_receive(index, key)
             }
+            Recipe::Partitioned(_) => state.start_partitioned(index),
             _ => state.start_job(index).inspect_err(|_| state.requests[index].phase = Phase::Inactive),
         }
     }

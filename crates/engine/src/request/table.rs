@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Completion, Phase, RequestId, Status};
 use crate::coll::run::Job;
-use crate::p2p::{Combine, Key, Mode};
+use crate::p2p::{Combine, Key, Mode, Partitions};
 use crate::{Buffer, Error, ErrorKind, PeerId, Result};
 
 pub(super) const INDEX_BITS: u32 = 22;
@@ -35,6 +35,8 @@ pub(crate) enum Heir {
     StatusTo(u32),
     /// A task that awaits it, and is its caller again once woken.
     Task,
+    /// A partitioned receive, which counts it like a parent, and notes what has arrived.
+    Partitioned(u32),
 }
 
 /// How to start a persistent request.
@@ -49,6 +51,7 @@ pub(crate) enum Recipe {
         key: Key,
         buffer: Buffer,
     },
+    Partitioned(Partitions),
     /// The request's own job.
     Schedule,
     /// A function that is called outside the lock, and gives the status.
@@ -94,7 +97,7 @@ impl Table {
         let request = &mut self[index];
         (request.phase, request.role, request.heir, request.label) = (Phase::Pending, Role::Committed, heir, label);
         (request.remaining, request.status) = (0, Status::EMPTY);
-        if let Heir::Parent(parent) | Heir::StatusTo(parent) = heir {
+        if let Heir::Parent(parent) | Heir::StatusTo(parent) | Heir::Partitioned(parent) = heir {
             self[parent].remaining += 1;
         }
         Ok(index)
@@ -149,6 +152,28 @@ impl Table {
             self.remove(index);
         }
         completion
+    }
+
+    /// How many requests there are.
+    pub fn len(&self) -> usize {
+        self.slots.len() - self.free.len()
+    }
+
+    /// How many receives wait for a message.
+    pub fn posted(&self) -> usize {
+        self.pending().filter(|request| request.role == Role::Posted).count()
+    }
+
+    /// The peers of the sends that their callers have freed, and that no receive has matched yet.
+    pub fn abandoned_sends(&self) -> impl Iterator<Item = PeerId> {
+        self.pending().filter_map(|request| match (request.heir, request.role) {
+            (Heir::Nobody, Role::Send(peer)) => Some(peer),
+            _ => None,
+        })
+    }
+
+    fn pending(&self) -> impl Iterator<Item = &Request> {
+        self.slots.iter().filter(|request| request.phase == Phase::Pending)
     }
 
     #[inline(always)]
@@ -212,13 +237,16 @@ impl crate::state::State {
         }
         let (heir, status, error) = (child.heir, child.status, child.error.take());
         self.requests.remove(index);
-        let (Heir::Parent(index) | Heir::StatusTo(index)) = heir else { return };
+        let (Heir::Parent(index) | Heir::StatusTo(index) | Heir::Partitioned(index)) = heir else { return };
         let parent = &mut self.requests[index];
         if heir == Heir::StatusTo(index) {
             parent.status = status;
         }
         if error.is_some() && parent.error.is_none() {
             parent.error = error;
+        }
+        if heir == Heir::Partitioned(index) {
+            self.note_arrival(index, status);
         }
         self.count_down(index, 1);
     }

@@ -107,7 +107,7 @@ impl Window {
             fence(Ordering::SeqCst);
         }
         // The caller may be polling the window for a change that another rank needs this core to make.
-        if host().crowding != Crowding::Roomy {
+        if host().crowding() != Crowding::Roomy {
             self.polls.store((self.polls.load(Ordering::Relaxed) + 1) % 16, Ordering::Relaxed);
             if self.polls.load(Ordering::Relaxed) == 0 {
                 return self.sync();

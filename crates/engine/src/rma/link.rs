@@ -61,7 +61,7 @@ impl Link {
         }
         self.stalls = if self.ring.read() == before && before < self.ring.published() { self.stalls + 1 } else { 0 };
         let target = self.ring.reader();
-        if self.stalls > 0 && (self.stalls >= PATIENCE || host().crowding != Crowding::Roomy) {
+        if self.stalls > 0 && (self.stalls >= PATIENCE || host().crowding() != Crowding::Roomy) {
             self.stalls = PATIENCE;
             if !target.attentive.load(Ordering::Relaxed) {
                 target.helper.ring();
@@ -93,7 +93,7 @@ impl State {
     fn open_link(&mut self, peer: PeerId) -> Result {
         let peer = &mut self.peers[peer.0 as usize];
         if peer.link.is_none() {
-            let ring = Sender::open(peer.job, self.host.job.rank, peer.rank, Channel::Service, self.host.rings)?;
+            let ring = Sender::open(peer.job, self.host.name(), peer.rank, Channel::Service, self.host.rings)?;
             let (answers, shapes) = (VecDeque::new(), Default::default());
             peer.link =
                 Some(Box::new(Link { ring, answers, shapes, next_shape: 0, refused: 0, stalls: 0, claimed: false }));

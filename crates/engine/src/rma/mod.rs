@@ -14,14 +14,14 @@ pub(crate) mod service;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
+pub use striate_shm::LockKind;
 use striate_shm::Mapping;
 
 pub use self::access::Target;
 use self::epoch::{Access, Cohorts};
-pub use self::lock::LockKind;
 use self::lock::Locks;
 use crate::host::host;
-use crate::{Comm, Error, ErrorKind, Result, fresh_context};
+use crate::{Comm, Error, ErrorKind, Result, fresh_context, jobs};
 
 /// Where a window's memory comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +54,7 @@ pub struct Window {
     extents: Vec<Extent>,
     /// Each member's locks, and then the memory if the library allocated it.
     shared: Mapping,
-    /// The offset and length of that in the segment.
+    /// The offset and length of that in the segment of the first member's job.
     allocation: (u64, usize),
     /// This process's epoch with each member.
     access: Vec<Access>,
@@ -92,7 +92,7 @@ impl Window {
     /// # Safety
     /// The memory of a created window stays readable and writable until the window is freed.
     pub unsafe fn new(comm: &Comm, flavor: Flavor, mine: Extent) -> Result<Self> {
-        let (segment, first) = (&host().segment, comm.rank() == 0);
+        let (segment, first) = (jobs::home(comm.group().peer(0)).0, comm.rank() == 0);
         let words = exchange(comm, [mine.address as u64, mine.size as u64, mine.unit as u64, fresh_context()])?;
         let comm = Comm::new(words[0][3], comm.group().clone(), None);
         let extent = |&[address, size, unit, _]: &[u64; 4]| Extent {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Flavor, PAGE, Window};
-use crate::host::host;
+use crate::jobs;
 
 impl Window {
     /// Where a member's part begins in the mapping.
@@ -20,7 +20,9 @@ impl Window {
         let (rank, offset) = (self.comm.rank(), self.offset_of(self.comm.rank()));
         // The locks lie before the first part, and go with it.
         let start = if rank == 0 { 0 } else { offset };
-        host().segment.release(self.allocation.0 + start as u64, offset + self.extent(rank).size - start);
+        jobs::home(self.comm.group().peer(0))
+            .0
+            .release(self.allocation.0 + start as u64, offset + self.extent(rank).size - start);
     }
 
     /// Takes bytes of another member's part out of this process's resident set. They keep their values.

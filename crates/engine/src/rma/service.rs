@@ -16,8 +16,7 @@ use striate_shm::{Channel, Inbox, spawn_deaf};
 use super::action::Action;
 use super::link::{Order, SHAPES};
 use crate::host::host;
-
-use crate::{Buffer, Error, ErrorKind, Result};
+use crate::{Buffer, Error, ErrorKind, Result, jobs};
 
 /// How long the helper stays awake after its last request.
 const LINGER: Duration = Duration::from_micros(50);
@@ -55,7 +54,7 @@ pub(super) fn open(window: u64) -> Result {
     if service.is_none() {
         spawn_deaf("striate-helper", help)?;
     }
-    let inbox = || Inbox::new(&host().segment, host().job.rank, Channel::Service, host().rings);
+    let inbox = || Inbox::new(&host().segment, host().job.rank, Channel::Service, jobs::directory);
     let service =
         service.get_or_insert_with(|| Service { inbox: inbox(), origins: Vec::new(), windows: FxHashMap::default() });
     service.windows.insert(window, Vec::new());
@@ -68,6 +67,11 @@ pub(super) fn close(window: u64) {
         service.windows.remove(&window);
         EXPOSED.store(service.windows.len(), Ordering::Relaxed);
     }
+}
+
+/// Gives back the rings from origins that have ended, unless one has orders left. Says whether it did.
+pub(crate) fn retire(origins: Range<u32>) -> Result<bool> {
+    Ok(lock().as_mut().map_or(Ok(true), |service| service.inbox.retire(origins))?)
 }
 
 /// Changes or reads what an open window exposes. The ranges are kept in order.
@@ -118,7 +122,7 @@ impl Service {
                 ring.add_to_tally(1);
             }
             ring.advance(bulk.len());
-            host().segment.mailbox(ring.writer()).bell.ring();
+            ring.mailbox().bell.ring();
             served = true;
         }
         Ok(served)

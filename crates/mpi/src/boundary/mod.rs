@@ -74,6 +74,14 @@ impl<T: Copy + Into<i64> + fmt::Display> Arg<T> {
     }
 }
 
+impl Arg<Address> {
+    /// Converts a `void *` whose type the standard derives from another argument, and which `typed` casts to that.
+    pub fn pointing_to<Raw, T: FromArg<Raw>>(self, typed: fn(*mut u8) -> Raw) -> Result<T> {
+        // SAFETY: the C caller promises what the standard says, and the body has named that type.
+        unsafe { T::from_arg(self.with(typed(self.value.bytes()))) }
+    }
+}
+
 impl<F> Arg<Option<F>> {
     /// The user's function, unless it is null.
     pub fn required(self) -> Result<F> {

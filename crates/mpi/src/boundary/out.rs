@@ -43,6 +43,13 @@ impl<T> FromArg<*mut T> for Out<T> {
     }
 }
 
+/// A result that the caller may decline with a null pointer.
+impl<T> FromArg<*mut T> for Option<Out<T>> {
+    unsafe fn from_arg(Arg { value, name }: Arg<*mut T>) -> Result<Self> {
+        Ok(NonNull::new(value).map(|place| Out { place, name }))
+    }
+}
+
 /// A place for an `int` in one twin of a function, and for a 64-bit integer in the other.
 #[derive(Clone, Copy)]
 pub enum OutCount {

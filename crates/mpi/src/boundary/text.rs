@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::fmt;
 
 use super::{Arg, ArrayMut, FromArg, Out, null_pointer};
+use crate::abi::MPI_BOTTOM;
 use crate::errors::{Class, Error, Result};
 
 /// A string that the call reads. It is not null.
@@ -40,6 +41,11 @@ impl FromArg<*const u8> for Text<'_> {
 pub struct OutText<'a>(ArrayMut<'a, u8>);
 
 impl OutText<'_> {
+    /// Whether the caller passed no place.
+    pub fn is_null(&self) -> bool {
+        self.0.address() == MPI_BOTTOM
+    }
+
     /// Stores as much of `text` as fits `capacity` bytes with its terminator, and gives that much's length.
     pub fn set(self, text: &[u8], capacity: usize) -> Result<usize> {
         let Some(room) = capacity.checked_sub(1) else { return Ok(0) };

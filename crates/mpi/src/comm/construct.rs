@@ -5,9 +5,11 @@ use std::sync::atomic::Ordering;
 use striate_engine::{self as engine, RequestId, construct};
 
 use super::Comm;
+use crate::dynamic;
 use crate::errors::handler::Handler;
 use crate::group::Group;
 use crate::info::Hints;
+use crate::p2p::buffered::{self, Owner};
 use crate::prelude::*;
 
 type NewComm = Out<CommHandle>;
@@ -110,7 +112,7 @@ pub fn mpi_comm_create_from_group(
     let handler = Handler::for_target(errhandler, MPI_COMM_NULL)?;
     crate::process::job()?;
     let made = construct::create_named(&group.0, checked(stringtag)?)?;
-    reply(made.map(|made| Comm::new(made, handler.into()).with_hints(&info)), newcomm)
+    reply(made.map(|made| Comm { session: group.1, ..Comm::new(made, handler.into()) }.with_hints(&info)), newcomm)
 }
 
 pub fn mpi_intercomm_create(
@@ -144,7 +146,8 @@ pub fn mpi_intercomm_create_from_groups(
     if [local_group.value, remote_group.value].contains(&MPI_GROUP_EMPTY) {
         return reply(None, newintercomm);
     }
-    let (local, handler) = (&Group::get(local_group)?.0, Handler::for_target(errhandler, MPI_COMM_NULL)?);
+    let (&Group(ref local, session), handler) =
+        (Group::get(local_group)?, Handler::for_target(errhandler, MPI_COMM_NULL)?);
     let rank = local.rank_of(engine::me()).ok_or_else(|| local_group.reject(MPI_ERR_GROUP, "lacks this process"))?;
     let (leader, mut partner) = (local_leader.below(local.size(), MPI_ERR_RANK)?, None);
     if rank == leader {
@@ -152,7 +155,7 @@ pub fn mpi_intercomm_create_from_groups(
         partner = Some(remote.peer(remote_leader.below(remote.size(), MPI_ERR_RANK)?));
     }
     let made = construct::connect_named(local, leader, partner, checked(stringtag)?)?;
-    reply(Some(Comm::new(made, handler.into()).with_hints(&info)), newintercomm)
+    reply(Some(Comm { session, ..Comm::new(made, handler.into()) }.with_hints(&info)), newintercomm)
 }
 
 pub fn mpi_intercomm_merge(intercomm: Arg<CommHandle>, high: bool, newintracomm: NewComm) -> Result {
@@ -169,12 +172,15 @@ fn created<'a>(comm: Arg<CommHandle>) -> Result<&'a Comm> {
 
 pub fn mpi_comm_free(comm: Out<CommHandle>) -> Result {
     let arg = comm.get();
-    created(arg)?.attributes.clear(arg.value)?;
+    let freed = created(arg)?;
+    freed.attributes.clear(arg.value)?;
+    buffered::release(Owner::Comm(freed.context()));
+    dynamic::forget(arg.value);
     Comm::table().remove(arg.value);
     comm.reply(MPI_COMM_NULL)
 }
 
 pub fn mpi_comm_disconnect(comm: Out<CommHandle>) -> Result {
-    created(comm.get())?.barrier()?;
+    engine::dynamic::disconnect(created(comm.get())?)?;
     mpi_comm_free(comm)
 }

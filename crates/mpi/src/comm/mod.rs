@@ -12,10 +12,11 @@ use striate_engine::{self as engine, Likeness};
 
 use crate::attribute::Attributes;
 use crate::errors::handler::HandlerSlot;
+use crate::group::Group;
 use crate::info::Hints;
 use crate::name::Name;
 use crate::prelude::*;
-use crate::{group, process};
+use crate::process;
 
 /// The object behind a communicator's handle.
 pub struct Comm {
@@ -25,6 +26,8 @@ pub struct Comm {
     pub topology: Option<Arc<Topology>>,
     /// Its error handler.
     pub handler: HandlerSlot,
+    /// The session that it descends from, or the null handle.
+    pub session: SessionHandle,
     name: Name,
     /// Its attributes, but for the predefined ones.
     pub attributes: Attributes<CommHandle>,
@@ -79,13 +82,13 @@ impl Deref for Comm {
 impl Comm {
     /// A communicator with nothing attached but an error handler.
     pub fn new(engine: engine::Comm, handler: HandlerSlot) -> Self {
-        let (name, attributes, assertions, idups) = Default::default();
-        Self { engine, topology: None, handler, name, attributes, assertions, idups }
+        let (session, name, attributes, assertions, idups) = Default::default();
+        Self { engine, topology: None, handler, session, name, attributes, assertions, idups }
     }
 
-    /// A communicator that was made from this one, and so has its error handler.
+    /// A communicator that was made from this one, and so has its error handler and its session.
     pub fn child(&self, engine: engine::Comm) -> Self {
-        Self::new(engine, self.handler.clone())
+        Self { session: self.session, ..Self::new(engine, self.handler.clone()) }
     }
 
     /// The remote group of an intercommunicator.
@@ -97,8 +100,12 @@ impl Comm {
     /// Puts `MPI_COMM_WORLD` or `MPI_COMM_SELF` in place.
     pub fn install(handle: CommHandle, name: &str, engine: engine::Comm) {
         engine.set_label(handle.to_int() as u32);
-        Self::table()
-            .insert_predefined(handle, Self { name: Name::new(name), ..Self::new(engine, Default::default()) });
+        Self::table().insert_predefined(handle, Self::named(name, engine));
+    }
+
+    /// A communicator that the library made by itself.
+    pub fn named(name: &str, engine: engine::Comm) -> Self {
+        Self { name: Name::new(name), ..Self::new(engine, Default::default()) }
     }
 
     /// Runs the delete callbacks of a communicator's attributes.
@@ -146,7 +153,7 @@ pub fn mpi_comm_size(comm: &Comm, size: Out<i32>) -> Result {
 }
 
 pub fn mpi_comm_group(comm: &Comm, place: Out<GroupHandle>) -> Result {
-    group::reply(comm.group().clone(), place)
+    Group(comm.group().clone(), comm.session).reply(place)
 }
 
 pub fn mpi_comm_test_inter(comm: &Comm, flag: Out<i32>) -> Result {
@@ -158,12 +165,8 @@ pub fn mpi_comm_remote_size(comm: Arg<CommHandle>, size: Out<i32>) -> Result {
 }
 
 pub fn mpi_comm_remote_group(comm: Arg<CommHandle>, place: Out<GroupHandle>) -> Result {
-    group::reply(Comm::inter(comm)?.1.clone(), place)
-}
-
-/// Nothing spawns processes yet, so none has a parent.
-pub fn mpi_comm_get_parent(parent: Out<CommHandle>) -> Result {
-    parent.reply(MPI_COMM_NULL)
+    let (comm, remote) = Comm::inter(comm)?;
+    Group(remote.clone(), comm.session).reply(place)
 }
 
 pub fn mpi_comm_compare(comm1: &Comm, comm2: &Comm, result: Out<i32>) -> Result {

@@ -109,6 +109,11 @@ impl Error {
         Err(error)
     }
 
+    /// Its class.
+    pub fn class(&self) -> Class {
+        self.0.class
+    }
+
     /// Has the error raised on this object, whatever the call's arguments are.
     #[cold]
     pub fn on(mut self, target: impl Into<Target>) -> Self {
@@ -128,6 +133,11 @@ impl Error {
     pub fn code(&self, call: &str) -> i32 {
         match self.0.code {
             Some(code) => code,
+            // The tool interface has classes of its own, and no codes.
+            None if call.starts_with("MPI_T_") && !codes::class_name(self.0.class).starts_with("MPI_T_") => {
+                MPI_T_ERR_INVALID.0
+            }
+            None if call.starts_with("MPI_T_") => self.0.class.0,
             // Programs compare this one without asking for the class.
             None if self.0.class == MPI_ERR_IN_STATUS => self.0.class.0,
             None => codes::remember(self.0.class, format!("{call}: {self}")),
@@ -148,6 +158,9 @@ impl From<striate_engine::Error> for Error {
             ErrorKind::Range => MPI_ERR_RMA_RANGE,
             ErrorKind::Epoch => MPI_ERR_RMA_SYNC,
             ErrorKind::File(fault) => fault.into(),
+            ErrorKind::Port => MPI_ERR_PORT,
+            ErrorKind::Service => MPI_ERR_SERVICE,
+            ErrorKind::Spawn => MPI_ERR_SPAWN,
             _ => MPI_ERR_OTHER,
         };
         Self::new(class, error)

@@ -12,6 +12,7 @@ use striate_engine::{self as engine, Buffer, Mode, RequestId, Requests};
 use super::request::reply;
 use crate::comm::Comm;
 use crate::prelude::*;
+use crate::session::Session;
 
 #[derive(Clone)]
 struct Pool {
@@ -21,8 +22,30 @@ struct Pool {
     used: Arc<AtomicUsize>,
 }
 
-/// The process's pool under `None`, and communicators' under their contexts.
-static POOLS: Mutex<BTreeMap<Option<u64>, Pool>> = Mutex::new(BTreeMap::new());
+/// What a buffer is attached to.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Owner {
+    /// The communicator with this context.
+    Comm(u64),
+    /// The session with this handle.
+    Session(i32),
+    /// The process.
+    Process,
+}
+
+impl Owner {
+    /// The session that an argument names.
+    pub fn of_session(session: Arg<SessionHandle>) -> Result<Self> {
+        Session::get(session).map(|_| Self::Session(session.value.to_int()))
+    }
+
+    /// Those whose buffers serve a communicator, the nearest first.
+    fn serving(comm: &Comm) -> [Self; 3] {
+        [Self::Comm(comm.context()), Self::Session(comm.session.to_int()), Self::Process]
+    }
+}
+
+static POOLS: Mutex<BTreeMap<Owner, Pool>> = Mutex::new(BTreeMap::new());
 
 /// A message in flight, which its request owns.
 struct Held {
@@ -36,8 +59,8 @@ impl Drop for Held {
     }
 }
 
-fn hold(context: u64, message: &Buffer) -> Result<Held> {
-    let pool = [Some(context), None].iter().find_map(|key| lock(&POOLS).get(key).cloned());
+fn hold(owners: [Owner; 3], message: &Buffer) -> Result<Held> {
+    let pool = owners.iter().find_map(|key| lock(&POOLS).get(key).cloned());
     let Pool { address, size, used } =
         pool.ok_or_else(|| Error::new(MPI_ERR_BUFFER, "no buffer is attached; call MPI_Buffer_attach"))?;
     let bytes = message.to_vec()?;
@@ -53,9 +76,9 @@ fn hold(context: u64, message: &Buffer) -> Result<Held> {
     Ok(Held { bytes, used })
 }
 
-fn send(comm: &engine::Comm, message: &Buffer, to: Option<u32>, tag: u32) -> Result {
+fn send(comm: &engine::Comm, owners: [Owner; 3], message: &Buffer, to: Option<u32>, tag: u32) -> Result {
     if to.is_some() {
-        let held = hold(comm.context(), message)?;
+        let held = hold(owners, message)?;
         // SAFETY: the request keeps the bytes.
         let request =
             comm.isend(&unsafe { Buffer::bytes(held.bytes.as_ptr(), held.bytes.len()) }, to, tag, Mode::Standard)?;
@@ -66,18 +89,19 @@ fn send(comm: &engine::Comm, message: &Buffer, to: Option<u32>, tag: u32) -> Res
 }
 
 pub(super) fn start(comm: &Comm, message: &Buffer, to: Option<u32>, tag: u32) -> Result<RequestId> {
-    send(comm, message, to, tag).map(|()| RequestId::SENT)
+    send(comm, Owner::serving(comm), message, to, tag).map(|()| RequestId::SENT)
 }
 
 pub(super) fn prepare(comm: &Comm, message: Buffer, to: Option<u32>, tag: u32) -> Result<RequestId> {
     // The request may outlive the communicator, so it has one of its own for the same context.
     let twin = engine::Comm::new(comm.context(), comm.group().clone(), comm.remote_group().cloned());
     let refused = |error| engine::Error::new(engine::ErrorKind::Buffer, error);
-    let call = move || send(&twin, &message, to, tag).map(|()| engine::Status::EMPTY).map_err(refused);
+    let owners = Owner::serving(comm);
+    let call = move || send(&twin, owners, &message, to, tag).map(|()| engine::Status::EMPTY).map_err(refused);
     Ok(RequestId::persistent_call(comm.label(), call)?)
 }
 
-fn attach(key: Option<u64>, buffer: Arg<Address>, size: Arg<i64>) -> Result {
+fn attach(key: Owner, buffer: Arg<Address>, size: Arg<i64>) -> Result {
     let size = if buffer.value == MPI_BUFFER_AUTOMATIC { 0 } else { size.nonnegative(MPI_ERR_ARG)? };
     let mut pools = lock(&POOLS);
     if pools.contains_key(&key) {
@@ -87,18 +111,23 @@ fn attach(key: Option<u64>, buffer: Arg<Address>, size: Arg<i64>) -> Result {
     Ok(())
 }
 
-fn flush(key: Option<u64>) -> Result {
+fn flush(key: Owner) -> Result {
     let used = lock(&POOLS).get(&key).map(|pool| pool.used.clone());
     Ok(used.map_or(Ok(()), |used| Requests::wait(|_| (used.load(Ordering::Relaxed) == 0).then_some(())))?)
 }
 
 /// The whole buffer is free at once, since no message lies in it.
-fn iflush(key: Option<u64>, request: Out<RequestHandle>) -> Result {
+fn iflush(key: Owner, request: Out<RequestHandle>) -> Result {
     lock(&POOLS).entry(key).and_modify(|pool| pool.used = Arc::default());
     reply(RequestId::SENT, request)
 }
 
-fn detach(key: Option<u64>, buffer_addr: Out<Address>, size: OutCount) -> Result {
+/// Forgets the buffer of an object that is being freed. Its messages go on.
+pub fn release(key: Owner) {
+    lock(&POOLS).remove(&key);
+}
+
+fn detach(key: Owner, buffer_addr: Out<Address>, size: OutCount) -> Result {
     flush(key)?;
     let (address, bytes) = lock(&POOLS).remove(&key).map_or((MPI_BOTTOM, 0), |pool| (pool.address, pool.size));
     buffer_addr.set(address);
@@ -106,33 +135,49 @@ fn detach(key: Option<u64>, buffer_addr: Out<Address>, size: OutCount) -> Result
 }
 
 pub fn mpi_buffer_attach(buffer: Arg<Address>, size: Arg<i64>) -> Result {
-    attach(None, buffer, size)
+    attach(Owner::Process, buffer, size)
 }
 
 pub fn mpi_buffer_detach(buffer_addr: Out<Address>, size: OutCount) -> Result {
-    detach(None, buffer_addr, size)
+    detach(Owner::Process, buffer_addr, size)
 }
 
 pub fn mpi_buffer_flush() -> Result {
-    flush(None)
+    flush(Owner::Process)
 }
 
 pub fn mpi_buffer_iflush(request: Out<RequestHandle>) -> Result {
-    iflush(None, request)
+    iflush(Owner::Process, request)
 }
 
 pub fn mpi_comm_attach_buffer(comm: &Comm, buffer: Arg<Address>, size: Arg<i64>) -> Result {
-    attach(Some(comm.context()), buffer, size)
+    attach(Owner::Comm(comm.context()), buffer, size)
 }
 
 pub fn mpi_comm_detach_buffer(comm: &Comm, buffer_addr: Out<Address>, size: OutCount) -> Result {
-    detach(Some(comm.context()), buffer_addr, size)
+    detach(Owner::Comm(comm.context()), buffer_addr, size)
 }
 
 pub fn mpi_comm_flush_buffer(comm: &Comm) -> Result {
-    flush(Some(comm.context()))
+    flush(Owner::Comm(comm.context()))
 }
 
 pub fn mpi_comm_iflush_buffer(comm: &Comm, request: Out<RequestHandle>) -> Result {
-    iflush(Some(comm.context()), request)
+    iflush(Owner::Comm(comm.context()), request)
+}
+
+pub fn mpi_session_attach_buffer(session: Arg<SessionHandle>, buffer: Arg<Address>, size: Arg<i64>) -> Result {
+    attach(Owner::of_session(session)?, buffer, size)
+}
+
+pub fn mpi_session_detach_buffer(session: Arg<SessionHandle>, buffer_addr: Out<Address>, size: OutCount) -> Result {
+    detach(Owner::of_session(session)?, buffer_addr, size)
+}
+
+pub fn mpi_session_flush_buffer(session: Arg<SessionHandle>) -> Result {
+    flush(Owner::of_session(session)?)
+}
+
+pub fn mpi_session_iflush_buffer(session: Arg<SessionHandle>, request: Out<RequestHandle>) -> Result {
+    iflush(Owner::of_session(session)?, request)
 }

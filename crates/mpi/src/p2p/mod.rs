@@ -3,6 +3,7 @@
 pub mod buffered;
 pub mod complete;
 pub mod generalized;
+pub mod partitioned;
 pub mod probe;
 pub mod request;
 pub mod transfer;

@@ -2,8 +2,10 @@
 
 pub mod access;
 pub mod epoch;
+mod hints;
 
 use std::ops::Deref;
+use std::sync::Mutex;
 
 use striate_engine::rma::{Extent, Flavor, Window};
 
@@ -23,6 +25,7 @@ pub struct Win {
     name: Name,
     /// Its attributes, but for the predefined ones.
     pub attributes: Attributes<WinHandle>,
+    hints: Mutex<Hints>,
     // The predefined attributes are pointers to these.
     size: i64,
     disp_unit: i32,
@@ -72,10 +75,12 @@ fn extent(base: Address, size: Arg<i64>, disp_unit: Arg<i64>) -> Result<Extent> 
 }
 
 /// Makes a window, and gives the address of this process's part.
-fn create(comm: Arg<CommHandle>, flavor: Flavor, mine: Extent, place: Out<WinHandle>) -> Result<Address> {
+fn create(comm: Arg<CommHandle>, info: &Hints, flavor: Flavor, mine: Extent, place: Out<WinHandle>) -> Result<Address> {
     let comm = Comm::intra(comm)?;
     // SAFETY: MPI has the program keep a window's memory until it has freed the window.
     let window = unsafe { Window::new(comm, flavor, mine) }?;
+    let mut hints = hints::defaults(flavor);
+    hints::note(&mut hints, info);
     let flavor = match flavor {
         Flavor::Created => MPI_WIN_FLAVOR_CREATE,
         Flavor::Allocated => MPI_WIN_FLAVOR_ALLOCATE,
@@ -84,7 +89,7 @@ fn create(comm: Arg<CommHandle>, flavor: Flavor, mine: Extent, place: Out<WinHan
     };
     let (handler, name, attributes) = Default::default();
     let (size, disp_unit) = (mine.size as i64, mine.unit.try_into().unwrap_or(MPI_UNDEFINED));
-    place.set(Win { window, handler, name, attributes, size, disp_unit, flavor }.register()?);
+    place.set(Win { window, handler, name, attributes, hints: hints.into(), size, disp_unit, flavor }.register()?);
     let win = Win::get(place.get())?;
     win.comm().set_label(place.get().value.to_int() as u32);
     Ok(win.base(comm.rank()))
@@ -94,40 +99,40 @@ pub fn mpi_win_create(
     base: Arg<Address>,
     size: Arg<i64>,
     disp_unit: Arg<i64>,
-    _: Hints,
+    info: Hints,
     comm: Arg<CommHandle>,
     win: Out<WinHandle>,
 ) -> Result {
     if base.value == MPI_BOTTOM && size.value > 0 {
         return Err(base.reject(MPI_ERR_ARG, "cannot hold a window that is not empty"));
     }
-    create(comm, Flavor::Created, extent(base.value, size, disp_unit)?, win).map(drop)
+    create(comm, &info, Flavor::Created, extent(base.value, size, disp_unit)?, win).map(drop)
 }
 
 pub fn mpi_win_allocate(
     size: Arg<i64>,
     disp_unit: Arg<i64>,
-    _: Hints,
+    info: Hints,
     comm: Arg<CommHandle>,
     baseptr: Out<Address>,
     win: Out<WinHandle>,
 ) -> Result {
-    baseptr.reply(create(comm, Flavor::Allocated, extent(MPI_BOTTOM, size, disp_unit)?, win)?)
+    baseptr.reply(create(comm, &info, Flavor::Allocated, extent(MPI_BOTTOM, size, disp_unit)?, win)?)
 }
 
 pub fn mpi_win_allocate_shared(
     size: Arg<i64>,
     disp_unit: Arg<i64>,
-    _: Hints,
+    info: Hints,
     comm: Arg<CommHandle>,
     baseptr: Out<Address>,
     win: Out<WinHandle>,
 ) -> Result {
-    baseptr.reply(create(comm, Flavor::Shared, extent(MPI_BOTTOM, size, disp_unit)?, win)?)
+    baseptr.reply(create(comm, &info, Flavor::Shared, extent(MPI_BOTTOM, size, disp_unit)?, win)?)
 }
 
-pub fn mpi_win_create_dynamic(_: Hints, comm: Arg<CommHandle>, win: Out<WinHandle>) -> Result {
-    create(comm, Flavor::Dynamic, Extent { address: 0, size: 0, unit: 1 }, win).map(drop)
+pub fn mpi_win_create_dynamic(info: Hints, comm: Arg<CommHandle>, win: Out<WinHandle>) -> Result {
+    create(comm, &info, Flavor::Dynamic, Extent { address: 0, size: 0, unit: 1 }, win).map(drop)
 }
 
 pub fn mpi_win_attach(win: Arg<WinHandle>, base: Address, size: Arg<i64>) -> Result {
@@ -171,23 +176,13 @@ pub fn mpi_win_get_group(win: &Win, place: Out<GroupHandle>) -> Result {
     group::reply(win.comm().group().clone(), place)
 }
 
-/// No hint would make a window faster.
-pub fn mpi_win_set_info(_: &Win, _: Hints) -> Result {
+pub fn mpi_win_set_info(win: &Win, info: Hints) -> Result {
+    hints::note(&mut lock(&win.hints), &info);
     Ok(())
 }
 
 pub fn mpi_win_get_info(win: &Win, info_used: Out<InfoHandle>) -> Result {
-    let mut hints = Hints::of_memory_kinds();
-    for key in ["no_locks", "same_size", "same_disp_unit"] {
-        hints.set(key, "false");
-    }
-    hints.set("accumulate_ordering", "rar,raw,war,waw");
-    hints.set("accumulate_ops", "same_op_no_op");
-    hints.set("mpi_accumulate_granularity", "0");
-    if win.flavor() == Flavor::Shared {
-        hints.set("alloc_shared_noncontig", "false");
-    }
-    hints.reply(info_used)
+    lock(&win.hints).clone().reply(info_used)
 }
 
 pub fn mpi_win_set_name(win: &Win, win_name: Text) -> Result {

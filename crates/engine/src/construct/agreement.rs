@@ -1,0 +1,95 @@
+//! How the members of one group, or of two, come to know the same things.
+
+use super::channel::Channel;
+use crate::{Comm, Error, ErrorKind, Group, Result, fresh_context, jobs, me};
+
+/// Sends words to the other group's leader, and gives those that it sent.
+pub(crate) type Swap<'a> = &'a mut dyn FnMut(&[u64]) -> Result<Vec<u64>>;
+
+/// One group's side of an agreement.
+pub(super) struct Side<'a> {
+    pub channel: &'a Channel,
+    pub group: &'a Group,
+    pub leader: u32,
+    /// The way to the other group, if there is one. Only the leader's is used.
+    pub swap: Option<Swap<'a>>,
+}
+
+/// What has been agreed on.
+pub(super) struct Agreement {
+    pub context: u64,
+    /// What the leader of this process's group said.
+    pub local: Vec<u64>,
+    /// What the other leader said.
+    pub remote: Vec<u64>,
+}
+
+/// The kinds of error that keep their kind on the way to other members.
+const KINDS: [ErrorKind; 4] = [ErrorKind::Resource, ErrorKind::Argument, ErrorKind::Port, ErrorKind::Spawn];
+
+/// The words and then a zero, or the error's text and then its kind from one.
+fn pack(outcome: Result<Vec<u64>>) -> Vec<u64> {
+    let (mut words, last) = match outcome {
+        Ok(words) => (words, 0),
+        Err(error) => {
+            let kind = KINDS.iter().position(|&kind| kind == error.kind()).unwrap_or(0);
+            (error.to_string().chars().map(u64::from).collect(), kind as u64 + 1)
+        }
+    };
+    words.push(last);
+    words
+}
+
+fn unpack(mut words: Vec<u64>) -> Result<Vec<u64>> {
+    match words.pop() {
+        Some(0) => Ok(words),
+        kind => {
+            let kind = kind.and_then(|kind| KINDS.get(kind as usize - 1)).unwrap_or(&KINDS[0]);
+            Err(Error::new(*kind, words.iter().filter_map(|&word| char::from_u32(word as u32)).collect::<String>()))
+        }
+    }
+}
+
+impl Side<'_> {
+    /// The leader picks a context, swaps its `words` with any other leader, and tells all. So it does with an error.
+    pub fn agree(&mut self, words: impl FnOnce() -> Result<Vec<u64>>) -> Result<Agreement> {
+        let message = if self.group.peer(self.leader) == me() { pack(self.lead(words())) } else { Vec::new() };
+        let mut message = unpack(self.channel.broadcast(self.group, self.leader, message)?)?;
+        let remote = message.split_off(2 + message[1] as usize);
+        Ok(Agreement { context: message[0], local: message.split_off(2), remote })
+    }
+
+    fn lead(&mut self, words: Result<Vec<u64>>) -> Result<Vec<u64>> {
+        let message = words.map(|words| [vec![fresh_context(), words.len() as u64], words].concat());
+        let Some(swap) = &mut self.swap else { return message };
+        let theirs = swap(&pack(message.clone())).and_then(unpack);
+        let (mut message, theirs) = (message?, theirs?);
+        let [context, _, words @ ..] = &theirs[..] else {
+            return Err(Error::new(ErrorKind::Argument, "the other group's leader is making another call"));
+        };
+        message[0] = message[0].min(*context);
+        message.extend(words);
+        Ok(message)
+    }
+
+    /// Makes the intercommunicator with the other group, which may have jobs that this one has never met.
+    pub fn connect(mut self, to_strangers: bool) -> Result<Comm> {
+        let (group, leader) = (self.group, self.leader);
+        let agreed = self.agree(|| jobs::describe(group, to_strangers))?;
+        let mut remote = jobs::recognise(&agreed.remote);
+        if remote.as_ref().map_or(true, |remote| jobs::leaves_own(remote) || jobs::leaves_own(group)) {
+            // Nobody may write to another job, or end, before all have attached it.
+            let failures = self.channel.gather(group, leader, remote.is_err().then_some(1).into_iter().collect())?;
+            let verdict = self.agree(|| Ok(failures))?;
+            if !(verdict.local.is_empty() && verdict.remote.is_empty()) {
+                remote = remote.and(Err(Error::new(ErrorKind::Resource, "a process could not reach the other jobs")));
+            }
+        }
+        match remote? {
+            remote if remote.peers().any(|peer| group.contains(peer)) => {
+                Err(Error::new(ErrorKind::Argument, "the local and the remote group overlap"))
+            }
+            remote => Ok(Comm::new(agreed.context, group.clone(), Some(remote))),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Starts another job, and ties its fate to this one's.
+//!
+//! The root runs a launcher of its own for the new job, whatever launched this one, and a thread watches it. If that
+//! job fails, this one is aborted; if this one fails, that one is killed. After finalising, the root waits for it at
+//! exit, so that whoever started the first job sees them all end.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+
+use striate_boot::spawn::{End, Order, Parent, Program, at_exit};
+use striate_shm::spawn_deaf;
+
+use super::{Port, connect, over_line};
+use crate::host::{host, is_finalized};
+use crate::{Comm, Error, ErrorKind, Result, abort, jobs};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+static PARENT: Mutex<Option<Comm>> = Mutex::new(None);
+static WATCHERS: Mutex<Watchers> = Mutex::new(Watchers { running: Vec::new(), status: 0 });
+
+/// The threads that watch spawned jobs.
+struct Watchers {
+    running: Vec<JoinHandle<()>>,
+    /// The first exit status of such a job that was not zero.
+    status: u8,
+}
+
+/// How far a spawned job has come.
+enum Stage {
+    Starting,
+    Connected,
+    /// It ended before it was connected.
+    Stillborn(End),
+}
+
+/// A number that this job shares with those that it descends from, and their descendants.
+pub(super) fn family() -> u64 {
+    host().parent.map_or(host().segment.id(), |parent| parent.family)
+}
+
+/// In a job that was spawned, connects to its parent. All its ranks call it.
+pub(crate) fn meet_parent() -> Result {
+    if let Some(parent) = host().parent {
+        *lock(&PARENT) = Some(connect(&Comm::of_engine(), 0, || Ok((Port(parent.port), None)))?);
+    }
+    Ok(())
+}
+
+/// The intercommunicator with the group that spawned this job, if one did. Only the first call gets it.
+pub fn take_parent() -> Option<Comm> {
+    lock(&PARENT).take()
+}
+
+/// Starts a job of the root's `programs`, and gives the intercommunicator with it. All members of `comm` call it.
+pub fn spawn(comm: &Comm, root: u32, programs: impl FnOnce() -> Result<Vec<Program>>) -> Result<Comm> {
+    over_line(comm, root, || {
+        let (programs, port) = (programs()?, Port::open()?);
+        let parent = Parent { port: port.0, family: family() };
+        let order = Order { asker: std::process::id(), parent, universe_size: host().job.universe_size, programs };
+        let line = launch(order).and_then(|stage| {
+            let line = port.answer(&|| lock(&stage).check())?;
+            let mut stage = lock(&stage);
+            stage.check()?;
+            *stage = Stage::Connected;
+            Ok(line)
+        });
+        port.close().and(line)
+    })
+}
+
+impl Stage {
+    fn check(&self) -> Result {
+        let Self::Stillborn(End { failure, .. }) = self else { return Ok(()) };
+        let cause = failure.as_deref().unwrap_or("its programs ended without calling MPI_Init");
+        Err(Error::new(ErrorKind::Spawn, format_args!("the job did not start: {cause}")))
+    }
+}
+
+fn launch(order: Order) -> Result<Arc<Mutex<Stage>>> {
+    let stage = Arc::new(Mutex::new(Stage::Starting));
+    let shared = stage.clone();
+    let watcher = spawn_deaf("striate-spawn", move || watch(order.run(), &shared))?;
+    at_exit(outlast);
+    let mut watchers = lock(&WATCHERS);
+    watchers.running.retain(|thread| !thread.is_finished());
+    watchers.running.push(watcher);
+    Ok(stage)
+}
+
+fn watch(end: End, stage: &Mutex<Stage>) {
+    if let stage @ Stage::Starting = &mut *lock(stage) {
+        return *stage = Stage::Stillborn(end);
+    }
+    if let Some(failure) = &end.failure {
+        abort(end.status.into(), &format!("a job that it spawned has failed: {failure}"));
+    }
+    let mut watchers = lock(&WATCHERS);
+    watchers.status = if watchers.status == 0 { end.status } else { watchers.status };
+    jobs::review_crowding();
+}
+
+/// Waits for the spawned jobs, unless this process is leaving them in the lurch, and gives any status that failed.
+fn outlast() -> Option<u8> {
+    let running = is_finalized().then(|| std::mem::take(&mut lock(&WATCHERS).running))?;
+    running.into_iter().for_each(|thread| drop(thread.join()));
+    Some(lock(&WATCHERS).status).filter(|&status| status != 0)
+}
