@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod build;
+pub mod dist;
 mod install;
 
 use std::path::{Path, PathBuf};

@@ -4,7 +4,7 @@
 
 mod suites;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -28,6 +28,12 @@ enum Task {
         /// The folder that gets bin, include and lib
         prefix: PathBuf,
     },
+    /// Makes a wheel for pip, and a tarball of a tree that can be moved
+    Dist {
+        /// The folder that gets them [default: dist among the build products]
+        #[arg(long)]
+        out: Option<PathBuf>,
+    },
     /// Installs Striate among the build products, then compiles and runs a program from examples/
     Example {
         /// The program's name, such as "halo"
@@ -40,7 +46,7 @@ enum Task {
     },
     /// Fetches other projects' test suites, runs them against Striate, and prints the counts
     Suites {
-        /// mpich, mpich/FOLDER, mpi4py, mpi4py/RANKS, imb or netpipe [default: all]
+        /// mpich, mpich/FOLDER, mpi4py, mpi4py/RANKS, mpi4py/abi, abi, wheel, imb or netpipe [default: all]
         names: Vec<String>,
         /// An installed Striate to test [default: build and install this source tree]
         #[arg(long)]
@@ -56,6 +62,7 @@ fn main() -> Result<()> {
             println!("Installed. Put {} on your PATH.", std::path::absolute(prefix)?.join("bin").display());
             Ok(())
         }
+        Task::Dist { out } => dist(&out.unwrap_or_else(|| xtask::target_dir().join("dist")), &profile),
         Task::Example { name, ranks, arguments } => example(&name, ranks, &arguments, &profile),
         Task::Suites { names, prefix } => {
             let chosen = suites::Suite::select(&names)?;
@@ -68,6 +75,15 @@ fn install_among_products(profile: &str) -> Result<PathBuf> {
     let prefix = xtask::target_dir().join("install").join(profile);
     xtask::install(&prefix, profile)?;
     Ok(prefix)
+}
+
+fn dist(out: &Path, profile: &str) -> Result<()> {
+    std::fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
+    let stage = tempfile::tempdir()?;
+    let tree = stage.path().join(xtask::dist::RELEASE);
+    xtask::install(&tree, profile)?;
+    println!("{}\n{}", xtask::dist::wheel(&tree, out)?.display(), xtask::dist::tarball(&tree, out)?.display());
+    Ok(())
 }
 
 fn example(name: &str, ranks: u32, arguments: &[String], profile: &str) -> Result<()> {

@@ -56,8 +56,11 @@ struct Verbatim {
 impl Command {
     /// Reads the command line. The other names go straight to their subcommand.
     fn from_process() -> Command {
-        let mut words = std::env::args_os();
-        let name = PathBuf::from(words.next().unwrap_or_default());
+        let mut words = std::env::args_os().peekable();
+        let called = words.next().unwrap_or_default();
+        // A wheel has scripts in place of links, and they pass their own name.
+        let alias = words.peek().and_then(|word| Some(OsString::from(word.to_str()?.strip_prefix("--as=")?)));
+        let name = PathBuf::from(alias.inspect(|_| drop(words.next())).unwrap_or(called));
         let name = name.file_stem().and_then(|stem| stem.to_str());
         let plain = name.and_then(|name| name.strip_suffix("_abi"));
         let verbatim = Verbatim { words: plain.map(|_| "-mpi-abi".into()).into_iter().chain(words).collect() };

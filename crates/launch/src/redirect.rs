@@ -48,7 +48,9 @@ impl Redirect {
         let seen = under_valgrind.filter(|_| program.ends_with("valgrind")).map(|word| folder.join(word));
         // The loader splits its lists at the first two of these, and expands the third.
         let is_listable = !self.prefix.as_os_str().as_bytes().iter().any(|byte| b":;$".contains(byte));
-        if is_listable && asks_for_mpich_without_rpath(seen.as_deref().unwrap_or(program)) == Some(true) {
+        // A wheel has no links.
+        let has_links = self.prefix.join("lib/striate/libmpi.so.12").exists();
+        if is_listable && has_links && asks_for_mpich_without_rpath(seen.as_deref().unwrap_or(program)) == Some(true) {
             return put_first(variables, "LD_LIBRARY_PATH", &self.prefix.join("lib/striate"), |_| false);
         }
         let mut auditor = self.prefix.join(AUDITOR);

@@ -19,6 +19,8 @@ mod ring;
 mod segment;
 mod shared_lock;
 mod sync;
+#[cfg(test)]
+mod tests;
 mod thread;
 
 pub use bell::Bell;

@@ -7,22 +7,23 @@ use anyhow::Result;
 use super::report::{Outcome, Verdict};
 use super::{Site, capture, fetch, step};
 
+const MT_OPTIONS: [&str; 8] = ["-thread_level", "multiple", "-repeat", "10", "-warmup", "1", "-count", "1,1024,262144"];
+
 /// The Intel MPI Benchmarks, from conda-forge.
 pub fn imb(site: &Site) -> Result<Vec<Outcome>> {
-    let folder = site.cached("imb", |folder| {
-        step(
-            Command::new("micromamba")
-                .args(["create", "-y", "-c", "conda-forge", "impi_rt", "-p"])
-                .arg(folder.join("env")),
-        )
-    })?;
+    let folder = fetch::conda(site, "imb", &["impi_rt"])?;
     let mut outcomes = Vec::new();
-    for name in ["IMB-MPI1", "IMB-NBC"] {
-        let program = folder.join("env/bin").join(name);
+    for name in ["IMB-MPI1", "IMB-NBC", "IMB-RMA", "IMB-P2P", "IMB-MT"] {
+        let program = folder.join("bin").join(name);
         site.check_library(site.mpiexec(1, 60).arg(&program).arg("-h"))?;
-        for ranks in [2, 3, 8] {
+        // IMB-MT pairs its ranks.
+        for ranks in if name == "IMB-MT" { [2, 4, 8] } else { [2, 3, 8] } {
             let mut job = site.mpiexec(ranks, 600);
-            job.arg(&program).args(["-npmin", &ranks.to_string(), "-iter", "3", "-msglog", "0:20"]);
+            match name {
+                "IMB-MT" => job.arg(&program).args(MT_OPTIONS).env("OMP_NUM_THREADS", "2"),
+                "IMB-P2P" => job.arg(&program).args(["-iter", "3", "-msglog", "0:20", "-pause", "0"]),
+                _ => job.arg(&program).args(["-npmin", &ranks.to_string(), "-iter", "3", "-msglog", "0:20"]),
+            };
             let (succeeded, output) = capture(&mut job)?;
             let finished = output.contains("# Benchmarking") && output.contains("All processes entering MPI_Finalize");
             outcomes.push(outcome(format!("{name} {ranks}"), succeeded && finished, output));

@@ -42,6 +42,15 @@ fn with_source_packages(sources: &str) -> String {
     sources.lines().map(convert).collect()
 }
 
+/// An environment of packages from conda-forge, kept in the cache under `name`.
+pub fn conda(site: &Site, name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let create = |folder: &Path| {
+        let mut micromamba = Command::new("micromamba");
+        step(micromamba.args(["create", "-y", "-c", "conda-forge"]).args(packages).arg("-p").arg(folder.join("env")))
+    };
+    Ok(site.cached(name, create)?.join("env"))
+}
+
 /// The file in `folder` whose name contains `part`.
 pub fn downloaded(folder: &Path, part: &str) -> Result<PathBuf> {
     let entry = fs::read_dir(folder)?.flatten().find(|entry| entry.file_name().to_string_lossy().contains(part));

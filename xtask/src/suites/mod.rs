@@ -1,10 +1,12 @@
 //! Runs other projects' test suites against an installed Striate, and prints the counts.
 
+mod abi;
 mod benchmarks;
 mod fetch;
 mod mpi4py;
 mod mpich;
 mod report;
+mod wheel;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -22,6 +24,12 @@ pub enum Suite {
     Mpich(&'static str),
     /// mpi4py's tests, on so many ranks.
     Mpi4py(u32),
+    /// mpi4py's tests, built for the standard ABI.
+    Mpi4pyAbi,
+    /// Both ABIs, beside MPICH's.
+    Abi,
+    /// The wheel, in a new environment.
+    Wheel,
     /// The Intel MPI Benchmarks.
     Imb,
     /// NetPIPE's integrity check.
@@ -32,7 +40,10 @@ impl Suite {
     /// The suites that `names` stand for; all of them if there is no name.
     pub fn select(names: &[String]) -> Result<Vec<Self>> {
         let mpich = mpich::FOLDERS.iter().chain(mpich::FORTRAN_FOLDERS).map(|folder| Self::Mpich(folder));
-        let all: Vec<Self> = mpich.chain([1, 2, 3, 5].map(Self::Mpi4py)).chain([Self::Imb, Self::Netpipe]).collect();
+        let all: Vec<Self> = mpich
+            .chain([1, 2, 3, 5].map(Self::Mpi4py))
+            .chain([Self::Mpi4pyAbi, Self::Abi, Self::Wheel, Self::Imb, Self::Netpipe])
+            .collect();
         if names.is_empty() {
             return Ok(all);
         }
@@ -52,6 +63,9 @@ impl Suite {
         match self {
             Self::Mpich(folder) => format!("mpich/{folder}"),
             Self::Mpi4py(ranks) => format!("mpi4py/{ranks}"),
+            Self::Mpi4pyAbi => "mpi4py/abi".into(),
+            Self::Abi => "abi".into(),
+            Self::Wheel => "wheel".into(),
             Self::Imb => "imb".into(),
             Self::Netpipe => "netpipe".into(),
         }
@@ -60,7 +74,10 @@ impl Suite {
     fn run(self, site: &Site) -> Result<Vec<Outcome>> {
         match self {
             Self::Mpich(folder) => mpich::run(site, folder),
-            Self::Mpi4py(ranks) => mpi4py::run(site, ranks),
+            Self::Mpi4py(ranks) => mpi4py::run(site, ranks, false),
+            Self::Mpi4pyAbi => mpi4py::run(site, 2, true),
+            Self::Abi => abi::run(site),
+            Self::Wheel => wheel::run(site),
             Self::Imb => benchmarks::imb(site),
             Self::Netpipe => benchmarks::netpipe(site),
         }
@@ -152,7 +169,10 @@ impl Site {
         for trace in fs::read_dir(&traces)? {
             for line in String::from_utf8_lossy(&fs::read(trace?.path())?).lines() {
                 let Some((_, library)) = line.split_once("calling init: ") else { continue };
-                if library.contains("/libmpi.so") || library.contains("/libmpich.so") {
+                if library.contains("/libmpi.so")
+                    || library.contains("/libmpi_abi.so")
+                    || library.contains("/libmpich.so")
+                {
                     let ours = Path::new(library).canonicalize()?.starts_with(&self.prefix);
                     ensure!(ours, "{job:?} loads {library}, which is not under {}", self.prefix.display());
                     found = true;

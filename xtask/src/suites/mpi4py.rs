@@ -1,7 +1,8 @@
-//! Runs the tests in mpi4py's source archive on its wheel, one job to a file so that a crash or a hang loses little.
+//! Runs the tests in mpi4py's source archive on its wheel or on a build for the standard ABI, one job to a file so that a crash or a hang loses little.
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -9,9 +10,9 @@ use anyhow::Result;
 use super::report::{Outcome, Verdict};
 use super::{Site, capture, fetch, step};
 
-const REQUIREMENT: &str = "mpi4py==4.1.2";
+pub const REQUIREMENT: &str = "mpi4py==4.1.2";
 
-pub fn run(site: &Site, ranks: u32) -> Result<Vec<Outcome>> {
+pub fn run(site: &Site, ranks: u32, standard_abi: bool) -> Result<Vec<Outcome>> {
     let folder = site.cached("mpi4py", |folder| {
         step(Command::new("python3").args(["-m", "venv", "venv"]).current_dir(folder))?;
         let pip =
@@ -28,7 +29,8 @@ pub fn run(site: &Site, ranks: u32) -> Result<Vec<Outcome>> {
                 .current_dir(folder),
         )
     })?;
-    let (python, tests) = (folder.join("venv/bin/python"), folder.join("source/test"));
+    let environment = if standard_abi { build_for_standard_abi(site, &folder)? } else { folder.clone() };
+    let (python, tests) = (environment.join("venv/bin/python"), folder.join("source/test"));
     site.check_library(site.mpiexec(1, 60).arg(&python).args(["-c", "from mpi4py import MPI"]))?;
 
     let files = fs::read_dir(&tests)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
@@ -37,7 +39,7 @@ pub fn run(site: &Site, ranks: u32) -> Result<Vec<Outcome>> {
     modules.sort();
     let mut outcomes = Vec::new();
     for module in modules {
-        let logs = site.scratch(&format!("mpi4py/logs/{ranks}/{module}"))?;
+        let logs = site.scratch(&format!("mpi4py/logs/{ranks}{}/{module}", if standard_abi { "-abi" } else { "" }))?;
         let mut job = site.mpiexec(ranks, 120);
         // Each rank reports for itself, and their lines must not mix.
         job.args(["sh", "-c", "exec \"$@\" 2>\"$0/$$.log\""]).arg(&logs).arg(&python);
@@ -47,6 +49,19 @@ pub fn run(site: &Site, ranks: u32) -> Result<Vec<Outcome>> {
         outcomes.extend(judge(&module, &logs, succeeded, &launcher));
     }
     Ok(outcomes)
+}
+
+fn build_for_standard_abi(site: &Site, sources: &Path) -> Result<PathBuf> {
+    site.cached("mpi4py-abi", |folder| {
+        step(Command::new("python3").args(["-m", "venv", "venv"]).current_dir(folder))?;
+        let mut pip = Command::new(folder.join("venv/bin/pip"));
+        pip.args(["install", "--no-cache-dir", "numpy", "setuptools"]).arg(fetch::downloaded(sources, ".tar.gz")?);
+        // The build splits the compiler's name at spaces, so it is found through the path.
+        let inherited = std::env::var_os("PATH").unwrap_or_default();
+        let path =
+            std::env::join_paths([site.prefix.join("bin")].into_iter().chain(std::env::split_paths(&inherited)))?;
+        step(pip.env("PATH", path).env("MPI4PY_BUILD_MPICC", "mpicc_abi").env("CFLAGS", "-O0 -g0"))
+    })
 }
 
 /// Each test's worst verdict on any rank, and a failure for the module if its job went wrong in another way.
