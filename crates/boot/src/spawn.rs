@@ -47,8 +47,8 @@ pub struct Order {
     pub asker: u32,
     /// What the job is told of its parent.
     pub parent: Parent,
-    /// How many processes could usefully run, if that is known.
-    pub universe_size: Option<u32>,
+    /// How many processes could usefully run.
+    pub universe_size: u32,
     /// The programs, in the order of their ranks.
     pub programs: Vec<Program>,
 }
@@ -67,7 +67,7 @@ impl Order {
         let mut bytes = Vec::new();
         let mut put = |key: &str, value: &OsStr| bytes.extend([key.as_bytes(), b"=", value.as_bytes(), b"\0"].concat());
         let numbers = [("asker", self.asker.into()), ("port", self.parent.port), ("family", self.parent.family)];
-        for (key, number) in numbers.into_iter().chain(self.universe_size.map(|size| ("universe", size.into()))) {
+        for (key, number) in numbers.into_iter().chain([("universe", self.universe_size.into())]) {
             put(key, number.to_string().as_ref());
         }
         for Program { ranks, command, folder, path, hosts, variables } in &self.programs {
@@ -97,7 +97,7 @@ impl Order {
                 (b"asker", _) => order.asker = number(value)?,
                 (b"port", _) => order.parent.port = number(value)?,
                 (b"family", _) => order.parent.family = number(value)?,
-                (b"universe", _) => order.universe_size = Some(number(value)?),
+                (b"universe", _) => order.universe_size = number(value)?,
                 (b"ranks", _) => order.programs.push(Program { ranks: number(value)?, ..Program::default() }),
                 (b"word", Some(program)) => program.command.push(value.into()),
                 (b"folder", Some(program)) => program.folder = Some(value.into()),
@@ -181,7 +181,7 @@ mod tests {
         let first = Program { ranks: 2, command: words.into(), folder: Some("a b".into()), ..Program::default() };
         let second = Program { ranks: 1, command: vec!["x".into()], variables: vec!["A=1".into()], ..first.clone() };
         let parent = Parent { port: u64::MAX, family: 3 };
-        let order = Order { asker: 1, parent, universe_size: Some(9), programs: vec![first, second] };
+        let order = Order { asker: 1, parent, universe_size: 9, programs: vec![first, second] };
         assert_eq!(Order::decode(&order.encode()), Some(order));
         assert!([&b""[..], b"word=x\0", b"ranks=1\0", b"later=1\0"].iter().all(|bad| Order::decode(bad).is_none()));
     }

@@ -130,6 +130,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_manual_has_every_setting_and_counter() {
+        let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md")).unwrap();
+        let counters = crate::counters::COUNTERS.iter().map(|counter| counter.name);
+        for name in ALL.iter().map(|setting| setting.name).chain(counters) {
+            assert!(page.contains(&format!("| `{name}` |")), "{name}");
+        }
+    }
+
+    #[test]
     fn only_a_wrong_name_of_ours_gets_a_warning_with_the_nearest() {
         for (wrong, right) in [("STRIATE_TUNEFILE", "TUNE_FILE"), ("STRIATE_CLOL", "COLL"), ("striate_isa", "ISA")] {
             assert!(misspelling(wrong).unwrap().ends_with(&format!("is STRIATE_{right}")), "{wrong}");

@@ -331,6 +331,10 @@ impl Parser {
         if let Some(rank) = options.stdin_rank.filter(|&rank| rank >= size) {
             refuse!("--stdin names rank {rank}, and the last rank is {}", size - 1);
         }
+        if let Some(text) = std::env::var_os("MPIEXEC_UNIVERSE_SIZE").filter(|text| !text.is_empty()) {
+            options.universe_size =
+                options.universe_size.or(Some(count("MPIEXEC_UNIVERSE_SIZE", &text.to_string_lossy())?));
+        }
         options.timeout = match (self.timeout, std::env::var_os("MPIEXEC_TIMEOUT")) {
             (Some(timeout), _) => timeout,
             (None, Some(text)) if !text.is_empty() => seconds("MPIEXEC_TIMEOUT", &text.to_string_lossy())?,

@@ -40,7 +40,8 @@ fn read_order() -> Result<Options> {
     }
     unbind();
     let apps = programs.into_iter().map(app).collect::<Result<_>>()?;
-    let options = Options { apps, universe_size, parent: Some(parent), quiet: true, ..Options::default() };
+    let options =
+        Options { apps, universe_size: Some(universe_size), parent: Some(parent), quiet: true, ..Options::default() };
     if !(1..=MOST_RANKS).contains(&options.size()) {
         refuse!("a job has from 1 to {MOST_RANKS} ranks, not {}", options.size());
     }

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use striate_mpi_spec::functions;
 
 use super::report::{Outcome, Verdict};
 use super::{Site, capture, fetch};
@@ -61,7 +62,10 @@ fn differences(theirs: &BTreeSet<String>, ours: &BTreeSet<String>) -> String {
 fn symbols(prefix: &Path, library: &str) -> Result<BTreeSet<String>> {
     let listing = output_of(Command::new("nm").args(["-D", "--defined-only"]).arg(prefix.join("lib").join(library)))?;
     let names = listing.split_whitespace().filter(|word| word.starts_with("MPI_") || word.starts_with("PMPI_"));
-    Ok(names.map(String::from).collect())
+    // MPICH's library for the standard ABI has the removed functions, and lacks their twins.
+    let removed: Vec<_> =
+        functions().iter().filter(|function| function.removed).map(|function| function.name).collect();
+    Ok(names.filter(|name| !removed.contains(&&name[1..])).map(String::from).collect())
 }
 
 /// One library's `mpi.h`, for one ABI.
@@ -91,12 +95,12 @@ impl Header<'_> {
         let names = defined.map(|(name, _)| name).chain(listed.map(str::trim));
         let is_constant =
             |name: &&str| name.starts_with("MPI_") && !name.contains(|c: char| c.is_lowercase() || c == '(');
-        // These tell of the library and its build, and are no part of the standard.
-        Ok(names
-            .filter(is_constant)
-            .filter(|name| !["MPI_ABI", "MPI_INCLUDED"].contains(name))
-            .map(String::from)
-            .collect())
+        // These guard MPICH's headers, and number its functions for a profiling interface of its own.
+        let is_standard = |name: &&str| {
+            !["_INCLUDED", "_DEFINED", "MPI_ABI"].iter().any(|end| name.ends_with(end))
+                && (macros.contains(&format!("#define {name} ")) || !name.ends_with("_T"))
+        };
+        Ok(names.filter(is_constant).filter(is_standard).map(String::from).collect())
     }
 
     /// The value and the size of each constant, and the layout of each type, as a compiled program sees them.
@@ -122,7 +126,9 @@ impl Header<'_> {
     fn conflicts(&self, other: &str, scratch: &Path) -> Result<String> {
         let functions: Vec<_> = other.lines().filter(|line| line.contains(" PMPI_") && line.ends_with(");")).collect();
         ensure!(functions.len() > 500, "only {} declarations were found in the header", functions.len());
-        fs::write(scratch.join("again.c"), functions.join("\n"))?;
+        // MPICH has macros for some, and a name in brackets escapes those.
+        let escaped = functions.iter().map(|line| line.replacen('(', ")(", 1).replacen(" PMPI_", " (PMPI_", 1));
+        fs::write(scratch.join("again.c"), escaped.collect::<Vec<_>>().join("\n"))?;
         let (agree, complaints) = capture(self.cc().args(["-fsyntax-only", "again.c"]).current_dir(scratch))?;
         Ok(if agree { String::new() } else { complaints })
     }

@@ -38,6 +38,8 @@ pub fn run(site: &Site, name: &str) -> Result<Vec<Outcome>> {
     for (variable, default) in [("MPITEST_TIMEOUT", "180"), ("MPITEST_MEMORY_TOTAL", "8"), ("MPITEST_CLEANUP", "0")] {
         runtests.env(variable, std::env::var_os(variable).unwrap_or(default.into()));
     }
+    // Tests of spawning pass without spawning unless there is room for more processes.
+    runtests.env("MPIEXEC_UNIVERSE_SIZE", "64");
     // Its exit status says nothing about the tests.
     let (_, log) = capture(&mut runtests)?;
     ensure!(!log.contains("Terminating test because"), "runtests gave up:\n{}", tail(&log, 8));

@@ -59,7 +59,10 @@ pub fn spawn(comm: &Comm, root: u32, programs: impl FnOnce() -> Result<Vec<Progr
     over_line(comm, root, || {
         let (programs, port) = (programs()?, Port::open()?);
         let parent = Parent { port: port.0, family: family() };
-        let order = Order { asker: std::process::id(), parent, universe_size: host().job.universe_size, programs };
+        // The universe holds at least these two jobs.
+        let both = programs.iter().fold(host().job.size, |ranks, program| ranks.saturating_add(program.ranks));
+        let universe_size = host().job.universe_size.unwrap_or(0).max(both);
+        let order = Order { asker: std::process::id(), parent, universe_size, programs };
         let line = launch(order).and_then(|stage| {
             let line = port.answer(&|| lock(&stage).check())?;
             let mut stage = lock(&stage);
