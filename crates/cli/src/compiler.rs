@@ -70,7 +70,9 @@ pub fn run(language: Language, arguments: Vec<OsString>, prefix: &Path) -> Resul
     let compiler = split_command(&compiler, default);
     let missing = || format!("cannot run the compiler {:?} (install it, or name another in {variable})", compiler[0]);
     let invocation = |mark: &str| {
-        let mut command = Command::new(&compiler[0]);
+        // The modules are built in another folder.
+        let path = std::path::absolute(&compiler[0]).ok().filter(|_| compiler[0].as_bytes().contains(&b'/'));
+        let mut command = Command::new(path.as_deref().map_or(&*compiler[0], Path::as_os_str));
         command.args(&compiler[1..]).env(INSIDE, mark);
         command
     };

@@ -45,13 +45,14 @@ impl Ref {
 
 /// The place for an error code, which `mpi_f08` lets a program leave out.
 #[repr(transparent)]
-pub struct Ierror<'a>(Option<&'a mut i32>);
+pub struct Ierror(*mut i32);
 
-impl Ierror<'_> {
+impl Ierror {
     /// Stores the code, if there is a place.
     #[inline(always)]
     pub fn set(self, code: i32) {
-        if let Some(place) = self.0 {
+        // SAFETY: only Fortran makes one, and it is null or the program's variable.
+        if let Some(place) = unsafe { self.0.as_mut() } {
             *place = code;
         }
     }

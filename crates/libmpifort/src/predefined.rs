@@ -1,6 +1,4 @@
 //! The procedures that only Fortran has: predefined callbacks, comparisons of handles, and `MPI_Sizeof`.
-//!
-//! Arguments that may be one variable are not Rust references.
 
 use crate::argument::{Ierror, Ref};
 use crate::c;

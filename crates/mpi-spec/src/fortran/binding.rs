@@ -118,6 +118,14 @@ impl<'a> Procedure<'a> {
         !(self.function.removed || self.has_kind("opaque_int") || matches!(name, "MPI_Attr_delete" | "MPI_Keyval_free"))
     }
 
+    /// Whether this parameter may have any rank in the module `mpi`: it describes the blocks of a `v` or `w` form.
+    ///
+    /// Where those are not significant, programs pass any scalar or array that is at hand.
+    pub fn is_of_any_rank(self, parameter: &Parameter) -> bool {
+        let has_blocks = self.has(Role::Choice) && self.parameters().any(|(other, _)| other.name.ends_with("displs"));
+        has_blocks && (parameter.brackets.is_some() || parameter.kind(self.form) == "Datatype")
+    }
+
     /// Whether it has a second binding in `mpi`, whose `baseptr` is a `TYPE(C_PTR)` and not an integer.
     pub fn has_cptr_twin(self) -> bool {
         self.has_kind("cptr") && !self.has(Role::Detached)

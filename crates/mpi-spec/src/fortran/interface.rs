@@ -63,6 +63,11 @@ fn declare(
         return choice(name, &format!("{}{lasting}", if parameter.constant { ", intent(in)" } else { "" }), dialect);
     } else if role == Role::Detached && !is_f08 {
         return choice(name, "", Dialect::Portable);
+    } else if procedure.is_of_any_rank(parameter) && !is_f08 {
+        return match dialect {
+            Dialect::Gfortran => vec![format!("integer, dimension(..), intent(in) :: {name}")],
+            Dialect::Portable => choice(name, "", dialect),
+        };
     }
     let intent = match parameter.direction {
         _ if procedure.function.callback && kind == "cptr" => ", value",
@@ -93,7 +98,7 @@ fn type_of(kind: &str, module: Module) -> String {
         "aint" | "cptr" | "opaque" => "integer(MPI_ADDRESS_KIND)".into(),
         "count" => "integer(MPI_COUNT_KIND)".into(),
         "offset" => "integer(MPI_OFFSET_KIND)".into(),
-        "double" => "double precision".into(),
+        "double" => "real(kind=8)".into(),
         "char" => "character(len=*)".into(),
         // The values of `.TRUE.` and `.FALSE.` are the only untyped arguments.
         "logical" | "void" => "logical".into(),

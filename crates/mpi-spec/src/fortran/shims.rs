@@ -138,15 +138,18 @@ fn variants(procedure: Procedure) -> String {
     let name = procedure.name().to_lowercase();
     let (mut text, mut legacy) = (String::new(), name.clone());
     let is_legacy = procedure.form == Form::Int;
-    if procedure.has(Role::Choice) {
+    if procedure.has(Role::Choice) && procedure.is_in_f08() {
         text += &define(procedure, &format!("{name}_f08ts"), &described(procedure, &format!("{name}::<P>")));
         if is_legacy {
-            // Through the exported name, so that a profiler sees the same calls from `mpi` as from `mpif.h`.
+            // Through the exported names, so that a profiler sees the same calls from `mpi` as from `mpif.h`.
             let types = joined(arguments(procedure).iter().map(|(_, kind)| (*kind).into()));
-            let callee = format!("exported!(\"{name}_\": fn({types}))");
-            text += &define(procedure, &format!("{name}_fts"), &described(procedure, &callee));
+            let [plain, profiled] = ["", "p"].map(|prefix| format!("exported!(\"{prefix}{name}_\": fn({types}))"));
+            let of_any_rank = procedure.parameters().filter(|(parameter, _)| procedure.is_of_any_rank(parameter));
+            let mut body: String = of_any_rank.map(|(parameter, _)| staged(parameter.name, false)).collect();
+            body += &described(procedure, &format!("(if P {{ {profiled} }} else {{ {plain} }})"));
+            text += &define(procedure, &format!("{name}_fts"), &body);
             text += &export(&format!("{name}_fts::<false>"), [format!("{name}_fts_")]);
-            text += &export(&format!("{name}_f08ts::<true>"), [format!("p{name}_fts_")]);
+            text += &export(&format!("{name}_fts::<true>"), [format!("p{name}_fts_")]);
         }
     } else if procedure.has(Role::Detached) && is_legacy {
         // Outside `mpi_f08` the argument is the buffer itself, and the address is dropped.
@@ -183,16 +186,21 @@ fn described(procedure: Procedure, callee: &str) -> String {
     let has_size = procedure.parameters().any(|(parameter, _)| parameter.name == "size");
     let mut body = String::new();
     for (slot, Parameter { name, constant, .. }) in buffers.into_iter().enumerate() {
-        body += &format!("let {name} = Descriptor::new({name});");
+        let descriptor = format!("Descriptor::new({name})");
         body += &match procedure.has_kind("Datatype") {
-            true if is_local => format!("let mut {name} = {name}.staged({}); let {name} = {name}.for_c();", !constant),
-            true => format!("let {name} = {name}.as_section({slot});"),
+            true if is_local => staged(name, !constant),
+            true => format!("let {name} = {descriptor}.as_section({slot});"),
             false if has_size => format!(
-                "let Some({name}) = {name}.contiguous() else {{ \
+                "let Some({name}) = {descriptor}.contiguous() else {{ \
                  return ierror.set(refuse_section(c{call:?}.as_ptr(), c{name:?}.as_ptr())) }};"
             ),
-            false => format!("let {name} = {name}.first();"),
+            false => format!("let {name} = {descriptor}.first();"),
         };
     }
     body + &format!("{callee}({})", joined(arguments(procedure).into_iter().map(|(name, _)| name)))
+}
+
+/// The statements that turn a descriptor into the address of its elements, or of a copy if they have gaps.
+fn staged(name: &str, is_written: bool) -> String {
+    format!("let mut {name} = Descriptor::new({name}).staged({is_written}); let {name} = {name}.for_c();")
 }

@@ -108,12 +108,12 @@ impl Datarep {
                 Some(converter) => Some((converter, user.state)),
             },
         };
-        let Shape { count, datatype } = Shape::new(count, datatype)?;
+        let shape @ Shape { count, datatype } = Shape::new(count, datatype)?;
         let (native, stored) = (datatype.clone(), self.stored(datatype)?);
         let conversion = if let Some((converter, state)) = user {
-            let lent = Lent(Type::handle_for(datatype)?);
+            let (origin, lent) = (Address::of(shape.origin(buf)?), Lent(Type::handle_for(datatype)?));
             Conversion::new(count, native, stored, move |elements, bytes| {
-                converter.call(buf.value, &lent, elements, bytes, state)
+                converter.call(origin, &lent, elements, bytes, state)
             })
         } else {
             let datatype = datatype.clone();

@@ -109,25 +109,28 @@ impl Section {
         self.dimensions.iter().fold(self.element, |size, dimension| size.saturating_mul(dimension.count))
     }
 
+    /// The whole section, with `each` for every element.
+    fn filled_with(&self, each: Layout) -> striate_layout::Result<Layout> {
+        self.dimensions.iter().try_fold(each, |inner, dimension| inner.repeated(dimension.count, dimension.stride))
+    }
+
     /// Where the data of a shape is, which lies `offset` bytes into the section and within it.
     fn layout(&self, offset: isize, shape: Shape) -> striate_layout::Result<Layout> {
-        let (Shape { count, datatype }, element) = (shape, self.element);
-        let elements = |leaf: &Layout, first, count| window(leaf, &self.dimensions, first, count);
+        let (Shape { count, datatype }, element) = (shape, self.element as isize);
+        let part = |whole: Layout, start: isize| match start as usize {
+            0 if shape.bytes() == whole.size() => Ok(whole),
+            start => whole.part(start..start + shape.bytes()),
+        };
+        let whole = self.filled_with(Layout::run(self.element)?)?;
         if let Some(start) = datatype.dense() {
-            let (start, len) = ((offset + start) as usize, shape.bytes());
-            if start.is_multiple_of(element) && len.is_multiple_of(element) {
-                return elements(&Layout::run(element)?, start / element, len / element);
-            }
-            let bytes = [&[Dimension { count: element, stride: 1 }], &self.dimensions[..]].concat();
-            return window(&Layout::run(1)?, &bytes, start, len);
+            return part(whole, offset + start);
         }
         // The usual case with gaps in the datatype: it describes one element of a derived type.
         let bounds = datatype.layout().bounds();
-        let is_element = datatype.extent() == element as isize && bounds.start >= 0 && bounds.end <= element as isize;
-        if is_element && offset % element as isize == 0 {
-            return elements(datatype.layout(), offset as usize / element, count);
+        if datatype.extent() == element && bounds.start >= 0 && bounds.end <= element && offset % element == 0 {
+            return part(self.filled_with(datatype.layout().clone())?, offset / element * datatype.size() as isize);
         }
-        let (whole, wanted) = (elements(&Layout::run(element)?, 0, self.size() / element)?, datatype.layout_of(count)?);
+        let wanted = datatype.layout_of(count)?;
         let (mut displacements, mut blocklengths) = (Vec::new(), Vec::new());
         wanted.for_each_run(0..wanted.size(), |at, len| {
             let start = (offset + at) as usize;
@@ -138,26 +141,6 @@ impl Section {
         });
         let blocks = Datatype::basic(0, 1, 1).derive(Constructor::Hindexed { blocklengths, displacements })?;
         Ok(blocks.layout().clone())
-    }
-}
-
-/// `count` elements, from number `first` on, of an array whose every element is `leaf`. The depth is the array's rank.
-fn window(leaf: &Layout, dimensions: &[Dimension], first: usize, count: usize) -> striate_layout::Result<Layout> {
-    let Some((outer, inner)) = dimensions.split_last() else { return Ok(leaf.clone()) };
-    let slab: usize = inner.iter().map(|dimension| dimension.count).product();
-    // At most the end of a slab, some whole ones, and the start of another.
-    let mut parts = SmallVec::<[(isize, Layout); 3]>::new();
-    let (mut at, end) = (first, first + count);
-    while at < end {
-        let len = (slab - at % slab).min(end - at);
-        let times = if len == slab { (end - at) / slab } else { 1 };
-        let part = window(leaf, inner, at % slab, len)?.repeated(times, outer.stride)?;
-        parts.push(((at / slab) as isize * outer.stride, part));
-        at += len * times;
-    }
-    match &parts[..] {
-        [(0, only)] => Ok(only.clone()),
-        _ => Layout::concat(parts.iter().map(|(shift, part)| (*shift, part))),
     }
 }
 
