@@ -46,7 +46,7 @@ enum Task {
     },
     /// Fetches other projects' test suites, runs them against Striate, and prints the counts
     Suites {
-        /// mpich, mpich/FOLDER, mpi4py, mpi4py/RANKS, mpi4py/abi, abi, wheel, imb or netpipe [default: all]
+        /// Suites such as mpich, mpich/f08, mpi4py/2 or scalapack; docs/testing.md lists them [default: all]
         names: Vec<String>,
         /// An installed Striate to test [default: build and install this source tree]
         #[arg(long)]

@@ -51,6 +51,6 @@ pub fn netpipe(site: &Site) -> Result<Vec<Outcome>> {
     Ok(vec![outcome("NPmpich2 2".into(), succeeded && intact, output)])
 }
 
-fn outcome(test: String, passed: bool, output: String) -> Outcome {
+pub(super) fn outcome(test: String, passed: bool, output: String) -> Outcome {
     Outcome { test, verdict: if passed { Verdict::Passed } else { Verdict::Failed(output) } }
 }

@@ -3,6 +3,7 @@
 mod abi;
 mod benchmarks;
 mod fetch;
+mod fortran;
 mod mpi4py;
 mod mpich;
 mod report;
@@ -26,6 +27,12 @@ pub enum Suite {
     Mpi4py(u32),
     /// mpi4py's tests, built for the standard ABI.
     Mpi4pyAbi,
+    /// ScaLAPACK's testers, on so many ranks.
+    Scalapack(u32),
+    /// A Fortran program that restarts from a parallel HDF5 file.
+    Restart,
+    /// Fortran programs that were built for MPICH.
+    PrebuiltFortran,
     /// Both ABIs, beside MPICH's.
     Abi,
     /// The wheel, in a new environment.
@@ -41,6 +48,8 @@ impl Suite {
     pub fn select(names: &[String]) -> Result<Vec<Self>> {
         let mpich = mpich::FOLDERS.iter().chain(mpich::FORTRAN_FOLDERS).map(|folder| Self::Mpich(folder));
         let all: Vec<Self> = mpich
+            .chain([2, 4, 8].map(Self::Scalapack))
+            .chain([Self::Restart, Self::PrebuiltFortran])
             .chain([1, 2, 3, 5].map(Self::Mpi4py))
             .chain([Self::Mpi4pyAbi, Self::Abi, Self::Wheel, Self::Imb, Self::Netpipe])
             .collect();
@@ -64,6 +73,9 @@ impl Suite {
             Self::Mpich(folder) => format!("mpich/{folder}"),
             Self::Mpi4py(ranks) => format!("mpi4py/{ranks}"),
             Self::Mpi4pyAbi => "mpi4py/abi".into(),
+            Self::Scalapack(ranks) => format!("scalapack/{ranks}"),
+            Self::Restart => "restart".into(),
+            Self::PrebuiltFortran => "prebuilt-fortran".into(),
             Self::Abi => "abi".into(),
             Self::Wheel => "wheel".into(),
             Self::Imb => "imb".into(),
@@ -76,6 +88,9 @@ impl Suite {
             Self::Mpich(folder) => mpich::run(site, folder),
             Self::Mpi4py(ranks) => mpi4py::run(site, ranks, false),
             Self::Mpi4pyAbi => mpi4py::run(site, 2, true),
+            Self::Scalapack(ranks) => fortran::scalapack(site, ranks),
+            Self::Restart => fortran::restart(site),
+            Self::PrebuiltFortran => fortran::prebuilt(site),
             Self::Abi => abi::run(site),
             Self::Wheel => wheel::run(site),
             Self::Imb => benchmarks::imb(site),
