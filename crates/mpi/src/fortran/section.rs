@@ -6,6 +6,7 @@
 //! data takes sections, nonblocking and persistent ones too, and none copies them.
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::ffi::{CStr, c_char};
 use std::slice;
 
@@ -22,8 +23,10 @@ const SLOTS: usize = 4;
 const SLOT_BYTES: isize = 1 << 52;
 /// The addresses from here on are the kernel's, on every processor.
 const LOWEST: isize = -(1 << 55);
+/// Enough shapes for the faces, edges and corners of a few arrays.
+const REMEMBERED: usize = 16;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, PartialEq)]
 #[repr(C)]
 struct Dimension {
     count: usize,
@@ -31,9 +34,9 @@ struct Dimension {
     stride: isize,
 }
 
-#[derive(Debug)]
+/// The shape of a section.
+#[derive(Clone, PartialEq)]
 struct Section {
-    first: Address,
     /// The bytes in an element.
     element: usize,
     /// Innermost first.
@@ -41,8 +44,11 @@ struct Section {
 }
 
 thread_local! {
-    /// Those of this thread's latest call that had any. A call makes its buffers before it runs any callback.
-    static SECTIONS: RefCell<[Option<Section>; SLOTS]> = RefCell::default();
+    /// Those of this thread's latest call that had any, each with its first element. A call makes its buffers before it
+    /// runs any callback.
+    static SECTIONS: RefCell<[Option<(Address, Section)>; SLOTS]> = RefCell::default();
+    /// A program passes the same few shapes again and again, and a layout keeps the kernels that it has prepared.
+    static LAYOUTS: RefCell<VecDeque<(Section, Layout)>> = RefCell::default();
 }
 
 /// Notes the shape of a buffer of the call that the thread is about to make, and gives the address to pass for it.
@@ -58,7 +64,7 @@ unsafe extern "C" fn striate_fortran_section(
 ) -> Address {
     // SAFETY: the caller passes so many dimensions.
     let dimensions = SmallVec::from_slice(unsafe { slice::from_raw_parts(dimensions, rank) });
-    SECTIONS.with_borrow_mut(|sections| sections[slot] = Some(Section { first, element, dimensions }));
+    SECTIONS.with_borrow_mut(|sections| sections[slot] = Some((first, Section { element, dimensions })));
     Address::sentinel(LOWEST + slot as isize * SLOT_BYTES + SLOT_BYTES / 2)
 }
 
@@ -87,14 +93,15 @@ pub fn locate(address: Address) -> Option<(usize, isize)> {
 pub fn translate(buf: Arg<Address>, shape: Shape) -> Result<Option<(*mut u8, Layout)>> {
     let Some((slot, offset)) = locate(buf.value) else { return Ok(None) };
     SECTIONS.with_borrow(|sections| {
-        let section = sections[slot].as_ref().ok_or_else(|| buf.reject(MPI_ERR_BUFFER, "is not an address"))?;
+        let (first, section) =
+            sections[slot].as_ref().ok_or_else(|| buf.reject(MPI_ERR_BUFFER, "is not an address"))?;
         let (size, reach) = (section.size(), reach(offset, shape));
         if reach.start < 0 || reach.end > size as i128 {
             let message =
                 format!("{} is an array section of {size} bytes, and the call uses bytes {reach:?}", buf.name);
             return Err(Error::new(MPI_ERR_BUFFER, message));
         }
-        Ok(Some((section.first.bytes(), section.layout(offset, shape)?)))
+        Ok(Some((first.bytes(), section.layout(offset, shape)?)))
     })
 }
 
@@ -114,6 +121,19 @@ impl Section {
         self.dimensions.iter().try_fold(each, |inner, dimension| inner.repeated(dimension.count, dimension.stride))
     }
 
+    /// All the bytes of the section.
+    fn whole(&self) -> striate_layout::Result<Layout> {
+        LAYOUTS.with_borrow_mut(|known| {
+            if let Some((_, layout)) = known.iter().find(|(section, _)| section == self) {
+                return Ok(layout.clone());
+            }
+            let layout = self.filled_with(Layout::run(self.element)?)?;
+            known.truncate(REMEMBERED - 1);
+            known.push_front((self.clone(), layout.clone()));
+            Ok(layout)
+        })
+    }
+
     /// Where the data of a shape is, which lies `offset` bytes into the section and within it.
     fn layout(&self, offset: isize, shape: Shape) -> striate_layout::Result<Layout> {
         let (Shape { count, datatype }, element) = (shape, self.element as isize);
@@ -121,7 +141,7 @@ impl Section {
             0 if shape.bytes() == whole.size() => Ok(whole),
             start => whole.part(start..start + shape.bytes()),
         };
-        let whole = self.filled_with(Layout::run(self.element)?)?;
+        let whole = self.whole()?;
         if let Some(start) = datatype.dense() {
             return part(whole, offset + start);
         }
@@ -157,7 +177,7 @@ mod tests {
     #[test]
     fn every_shape_at_every_offset_finds_the_bytes_that_a_contiguous_copy_would_have() {
         let dimensions = [(3, 8), (1, 999), (2, -100), (3, 1000)].map(|(count, stride)| Dimension { count, stride });
-        let section = Section { first: MPI_BOTTOM, element: 4, dimensions: dimensions[..].into() };
+        let section = Section { element: 4, dimensions: dimensions[..].into() };
         let mut copy: Vec<isize> = (0..4).collect();
         for Dimension { count, stride } in dimensions {
             copy = (0..count as isize).flat_map(|index| copy.iter().map(move |at| at + index * stride)).collect();
