@@ -6,9 +6,11 @@ use crate::Direction;
 use crate::team::Team;
 
 /// It stays in a core's second-level cache between the copy and the system call.
-const BUFFER: u64 = 512 << 10;
-/// A buffer holds a whole stripe, up to this size.
-const STRIPE_BUFFER: u64 = 16 << 20;
+const BUFFER: u64 = 256 << 10;
+/// An aggregator's buffer has at least so much for each rank, lest the messages that fill it get short.
+const BUFFER_PER_RANK: u64 = 32 << 10;
+/// Neither that nor a long stripe makes it larger than this.
+const LARGEST_DEFAULT: u64 = 16 << 20;
 const LARGEST_BUFFER: u64 = 1 << 30;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -117,7 +119,7 @@ impl Hints {
 
     /// These hints with the defaults spelled out, for a file that so many ranks have open.
     pub(crate) fn in_force(self, ranks: u32) -> Self {
-        self.or(Key::AggregatorBuffer, Some(self.aggregator_buffer()))
+        self.or(Key::AggregatorBuffer, Some(self.aggregator_buffer(ranks)))
             .or(Key::SieveBuffer, Some(self.sieve_buffer() as u64))
             .or(Key::Aggregators, Some(ranks.into()))
             .or(Key::AggregatedReads, Some(AUTOMATIC))
@@ -136,9 +138,9 @@ impl Hints {
         self.switch(key).or(self.switch(Key::Aggregation).filter(|&on| !on))
     }
 
-    pub(crate) fn aggregator_buffer(&self) -> u64 {
-        let default = self.get(Key::StripeSize).map_or(BUFFER, |stripe| stripe.min(STRIPE_BUFFER));
-        self.get(Key::AggregatorBuffer).unwrap_or(default)
+    pub(crate) fn aggregator_buffer(&self, ranks: u32) -> u64 {
+        let unstriped = BUFFER.max(BUFFER_PER_RANK * u64::from(ranks).next_power_of_two());
+        self.get(Key::AggregatorBuffer).unwrap_or(self.get(Key::StripeSize).unwrap_or(unstriped).min(LARGEST_DEFAULT))
     }
 
     pub(crate) fn sieve_buffer(&self) -> usize {

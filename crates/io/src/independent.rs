@@ -8,9 +8,9 @@ use crate::region::Region;
 use crate::store::Store;
 
 /// Data with gaps in memory passes through a packed copy of this size.
-const STAGE: usize = 512 << 10;
+const STAGE: usize = 256 << 10;
 /// A system call costs as much as reading this many bytes in vain.
-const CALL_IN_BYTES: u64 = 8 << 10;
+pub const CALL_IN_BYTES: usize = 8 << 10;
 
 /// Copies all of `memory` to `region`, or from it. Gives the bytes copied: fewer only if a read met the file's end.
 pub fn transfer(store: &Store, direction: Direction, region: &Region, memory: &Buffer, hints: &Hints) -> Result<usize> {
@@ -109,10 +109,10 @@ fn read_strided(store: &Store, region: &Region, memory: &Buffer, hints: &Hints) 
         };
         let (stretch, memory) = (rest.part(0..wanted), memory.part(start, wanted));
         let hull = stretch.hull();
-        let span = hull.end - hull.start;
-        let pays = hints.switch(Key::Sieving).unwrap_or(span / CALL_IN_BYTES + 1 < stretch.runs() as u64);
-        if pays && span <= sieve as u64 {
-            let image = room(&mut scratch, span as usize);
+        let span = (hull.end - hull.start) as usize;
+        let pays = hints.switch(Key::Sieving).unwrap_or(span / CALL_IN_BYTES + 1 < stretch.runs());
+        if pays && span <= sieve {
+            let image = room(&mut scratch, span);
             let imaged = store.read(image, hull.start)?;
             if imaged == image.len() || stretch.ascends {
                 let read = if imaged == image.len() { wanted } else { stretch.bytes_below(hull.start + imaged as u64) };

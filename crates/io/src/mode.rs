@@ -33,7 +33,9 @@ impl Mode {
 
     pub(crate) fn check(self) -> Result {
         let cause = match self {
-            Self { read: false, write: false, .. } => "a file must be opened for reading, for writing or for both",
+            Self { read: false, write: false, .. } => {
+                "the access mode must be exactly one of read-only, write-only and read-write"
+            }
             Self { write: false, .. } if self.create || self.exclusive => "a file cannot be created read-only",
             Self { read: true, write: true, sequential: true, .. } => "a sequential file is either read or written",
             _ => return Ok(()),

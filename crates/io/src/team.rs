@@ -65,8 +65,11 @@ impl<'a> Team<'a> {
         Self { comm, blocks: false }
     }
 
-    pub async fn finish(self, request: RequestId) -> Result {
-        if self.blocks { request.finish() } else { request.completed().await.map(drop) }
+    pub async fn finish_all(self, requests: impl IntoIterator<Item = RequestId>) -> Result {
+        for request in requests {
+            if self.blocks { request.finish()? } else { request.completed().await.map(drop)? }
+        }
+        Ok(())
     }
 
     async fn run(self, collective: Collective<'_>, words: &mut [u64]) -> Result {
@@ -76,7 +79,7 @@ impl<'a> Team<'a> {
         if self.blocks {
             return self.comm.collective(&collective);
         }
-        self.finish(self.comm.start_collective(&collective)?).await
+        self.finish_all([self.comm.start_collective(&collective)?]).await
     }
 
     fn in_place(kind: Kind, words: usize) -> Collective<'static> {

@@ -19,14 +19,14 @@ fn mask(range: Range<usize>) -> u64 {
 }
 
 impl Coverage {
-    /// Begins anew with `len` bytes, none of them named.
-    pub fn clear(&mut self, len: usize) {
+    /// Begins anew with these bytes of the file, and notes those that the layouts name. Each layout ascends.
+    pub fn reset<'a>(&mut self, bytes: Range<u64>, layouts: impl Iterator<Item = &'a Layout>) {
         self.words.clear();
-        self.words.resize(len.div_ceil(BITS), 0);
+        self.words.resize(((bytes.end - bytes.start) as usize).div_ceil(BITS), 0);
+        layouts.for_each(|layout| self.add(layout, bytes.start as isize));
     }
 
-    /// Notes the bytes of a layout that ascends, whose offset `base` is the first byte here.
-    pub fn add(&mut self, layout: &Layout, base: isize) {
+    fn add(&mut self, layout: &Layout, base: isize) {
         layout.for_each_row(|Row { at, len, count, stride }| {
             let (start, stride) = ((at - base) as usize, stride as usize);
             if count > 2 && stride <= BITS {
@@ -79,7 +79,7 @@ impl Coverage {
         index * BITS + word.trailing_zeros() as usize
     }
 
-    /// The longest stretches of named bytes, in order.
+    /// The longest stretches of named bytes, in order, counted from the window's first.
     pub fn stretches(&self) -> impl Iterator<Item = Range<usize>> {
         let after = |from| {
             let start = self.find(from, true);
@@ -104,13 +104,13 @@ mod tests {
         fn the_stretches_are_the_bytes_that_any_layout_names(
             rows in vec((0..200usize, 1..70usize, 1..70usize, 1..40usize), 0..5),
         ) {
-            let (mut coverage, mut named) = (Coverage::default(), vec![false; 6000]);
-            coverage.clear(named.len());
+            let (mut coverage, mut named, mut layouts) = (Coverage::default(), vec![false; 6000], Vec::new());
             for (start, len, gap, count) in rows {
                 let row = Layout::run(len).unwrap().repeated(count, (len + gap) as isize).unwrap();
-                coverage.add(&row.shifted(1000 + start as isize).unwrap(), 1000);
+                layouts.push(row.shifted(1000 + start as isize).unwrap());
                 (0..count).for_each(|turn| named[start + turn * (len + gap)..][..len].fill(true));
             }
+            coverage.reset(1000..7000, layouts.iter());
             let stretches: Vec<_> = coverage.stretches().collect();
             prop_assert!(stretches.is_sorted_by(|a, b| a.end < b.start));
             prop_assert!(stretches.into_iter().flatten().eq((0..named.len()).filter(|&at| named[at])));

@@ -4,6 +4,9 @@
 //! and the next round in which it has any. The data then travels as one message, straight between the rank's layout in
 //! memory and that layout in the aggregator's buffer. So nobody holds more than a round's worth of another's view, and
 //! rounds with nothing to do cost nothing. All take their rounds in rising order, which rules out a deadlock.
+//!
+//! A rank makes its offer one round ahead. Writes to one file take turns in the kernel, and so one aggregator can
+//! fill its buffer while another writes.
 
 use std::ops::Range;
 
@@ -13,7 +16,7 @@ use striate_layout::Layout;
 use super::Share;
 use super::coverage::Coverage;
 use super::partition::Partition;
-use crate::independent::room;
+use crate::independent::{CALL_IN_BYTES, room};
 use crate::team::{Team, words_as_buffer};
 use crate::transfer::Context;
 use crate::{Direction, fault};
@@ -39,6 +42,16 @@ struct Piece {
     layout: Layout,
 }
 
+/// What this rank has started for one round with its own data.
+#[derive(Default)]
+struct Offer {
+    /// Its bytes in its own window: in the file, and in memory.
+    own: Option<(Layout, Buffer)>,
+    transfers: Vec<RequestId>,
+    notes: Vec<Vec<u8>>,
+}
+
+/// It owns all the memory that transfers point into, other than the share's.
 struct Exchange<'a> {
     context: &'a Context,
     team: Team<'a>,
@@ -48,15 +61,16 @@ struct Exchange<'a> {
     outgoing: Vec<Next>,
     /// For each rank, the round of its next piece here.
     incoming: Vec<u64>,
+    /// This round's, and the next one's.
+    offers: [Offer; 2],
+    /// The notes that have come for this round.
+    headers: Vec<[u64; 2]>,
+    encoded: Vec<u8>,
+    /// The bytes of the file that this round's pieces span.
+    image: Vec<u8>,
     coverage: Coverage,
     /// The first failure of the file system. The rounds go on without it, so that nobody is left waiting.
     outcome: Result,
-    /// The transfers of this round.
-    requests: Vec<RequestId>,
-    // Transfers point into these.
-    image: Vec<u8>,
-    notes: Vec<Vec<u8>>,
-    headers: Vec<[u64; 2]>,
 }
 
 /// Moves this rank's share, and serves as an aggregator if it is one.
@@ -64,19 +78,21 @@ struct Exchange<'a> {
 /// # Errors
 /// The outer one is the engine's. The inner one is this aggregator's, and the other ranks have yet to hear of it.
 pub async fn run(context: &Context, team: Team<'_>, partition: Partition, share: &Share) -> Result<Result> {
+    let (outgoing, offers, headers, encoded, image, coverage) = Default::default();
+    let (incoming, outcome) = (vec![NEVER; team.comm.size() as usize], Ok(()));
     let mut exchange = Exchange {
         context,
         team,
         partition,
         share,
-        outgoing: Vec::new(),
-        incoming: vec![NEVER; team.comm.size() as usize],
-        coverage: Coverage::default(),
-        outcome: Ok(()),
-        requests: Vec::new(),
-        image: Vec::new(),
-        notes: Vec::new(),
-        headers: Vec::new(),
+        outgoing,
+        incoming,
+        offers,
+        headers,
+        encoded,
+        image,
+        coverage,
+        outcome,
     };
     match exchange.all_rounds().await {
         Ok(()) => Ok(exchange.outcome),
@@ -91,18 +107,21 @@ pub async fn run(context: &Context, team: Team<'_>, partition: Partition, share:
 impl Exchange<'_> {
     async fn all_rounds(&mut self) -> Result {
         for aggregator in 0..self.partition.aggregators {
-            self.outgoing.push(self.next_for(aggregator, 0));
-            self.incoming[self.partition.rank_of(aggregator) as usize] = self.outgoing[aggregator as usize].round;
+            let first = self.next_for(aggregator, 0);
+            self.outgoing.push(first);
+            self.incoming[self.partition.rank_of(aggregator) as usize] = first.round;
         }
         self.team.transpose(&mut self.incoming).await?;
-        loop {
-            let rounds = self.outgoing.iter().map(|next| next.round).chain(self.incoming.iter().copied());
-            let Some(round) = rounds.min().filter(|&round| round != NEVER) else { return Ok(()) };
-            let own = self.offer(round)?;
+        let mut next = self.offer()?;
+        while let Some(round) = next {
+            self.offers.swap(0, 1);
             let pieces = self.take_notes(round).await?;
-            self.serve(own, &pieces).await?;
-            self.notes.clear();
+            next = self.offer()?;
+            self.serve(&pieces).await?;
+            self.team.finish_all(std::mem::take(&mut self.offers[0].transfers)).await?;
+            self.offers[0].notes.clear();
         }
+        Ok(())
     }
 
     /// This rank's first bytes for an aggregator, from `position` of its stream on.
@@ -118,32 +137,19 @@ impl Exchange<'_> {
         Next { round: NEVER, position }
     }
 
-    fn send(&mut self, buffer: &Buffer, rank: u32, tag: u32) -> Result {
-        self.team.comm.isend(buffer, Some(rank), tag, Mode::Standard).map(|send| self.requests.push(send))
+    fn send(&self, buffer: &Buffer, rank: u32, tag: u32) -> Result<RequestId> {
+        self.team.comm.isend(buffer, Some(rank), tag, Mode::Standard)
     }
 
     fn receive(&self, buffer: &Buffer, rank: u32, tag: u32) -> Result<RequestId> {
         self.team.comm.irecv(buffer, Pattern { source: Source::Rank(rank), tag: Some(tag) })
     }
 
-    /// Starts to send a piece's data, or to receive it.
-    fn transfer(&mut self, buffer: &Buffer, rank: u32, sends: bool) -> Result {
-        if sends {
-            return self.send(buffer, rank, DATA);
-        }
-        self.receive(buffer, rank, DATA).map(|receive| self.requests.push(receive))
-    }
-
-    async fn finish(team: Team<'_>, requests: &mut Vec<RequestId>) -> Result {
-        for request in requests.drain(..) {
-            team.finish(request).await?;
-        }
-        Ok(())
-    }
-
-    /// Starts this rank's transfers with other aggregators. Gives its bytes in its own window, in the file and in memory.
-    fn offer(&mut self, round: u64) -> Result<Option<(Layout, Buffer)>> {
-        let ((region, memory), me, mut own) = (self.share, self.team.comm.rank(), None);
+    /// Finds the next round in which this rank has anything to do, and starts its transfers with other aggregators.
+    fn offer(&mut self) -> Result<Option<u64>> {
+        let rounds = self.outgoing.iter().map(|next| next.round).chain(self.incoming.iter().copied());
+        let Some(round) = rounds.min().filter(|&round| round != NEVER) else { return Ok(None) };
+        let ((region, memory), me) = (self.share, self.team.comm.rank());
         for aggregator in 0..self.partition.aggregators {
             let Next { round: due, position } = self.outgoing[aggregator as usize];
             if due != round {
@@ -154,74 +160,86 @@ impl Exchange<'_> {
             let (rank, next) = (self.partition.rank_of(aggregator), self.next_for(aggregator, end));
             self.outgoing[aggregator as usize] = next;
             if rank == me {
-                (self.incoming[me as usize], own) = (next.round, Some((layout, data)));
+                (self.incoming[me as usize], self.offers[1].own) = (next.round, Some((layout, data)));
                 continue;
             }
             let mut note = vec![0; HEADER];
             layout.encode(&mut note);
             let len = note.len() - HEADER;
             note[..HEADER].copy_from_slice([next.round, len as u64].map(u64::to_ne_bytes).as_flattened());
-            // SAFETY: the note is kept, unchanged, until the round's transfers are done.
+            // SAFETY: the note is kept, unchanged, until the offer's transfers are done.
             let whole = unsafe { Buffer::bytes(note.as_ptr(), note.len()) };
-            self.notes.push(note);
-            self.send(&whole.part(0, HEADER), rank, NOTE)?;
-            self.send(&whole.part(HEADER, len), rank, NOTE)?;
-            self.transfer(&data, rank, self.context.direction == Direction::Write)?;
+            self.offers[1].notes.push(note);
+            let transfers = [
+                self.send(&whole.part(0, HEADER), rank, NOTE)?,
+                self.send(&whole.part(HEADER, len), rank, NOTE)?,
+                match self.context.direction {
+                    Direction::Read => self.receive(&data, rank, DATA)?,
+                    Direction::Write => self.send(&data, rank, DATA)?,
+                },
+            ];
+            self.offers[1].transfers.extend(transfers);
         }
-        Ok(own)
+        Ok(Some(round))
     }
 
     /// The other ranks' pieces in this aggregator's window.
     async fn take_notes(&mut self, round: u64) -> Result<Vec<Piece>> {
         let ranks: Vec<_> = (0..self.team.comm.size()).filter(|&rank| self.incoming[rank as usize] == round).collect();
-        let (first_note, mut receives) = (self.notes.len(), Vec::new());
         self.headers.resize(ranks.len(), [0; 2]);
         // SAFETY: the headers are left alone until they have been received.
         let headers = unsafe { words_as_buffer(self.headers.as_flattened_mut()) };
-        for (index, &rank) in ranks.iter().enumerate() {
-            receives.push(self.receive(&headers.part(index * HEADER, HEADER), rank, NOTE)?);
-        }
-        Self::finish(self.team, &mut receives).await?;
-        for (index, &rank) in ranks.iter().enumerate() {
-            let [next, len] = self.headers[index];
-            let mut note = vec![0; len as usize];
-            // SAFETY: the note is kept, and left alone until it has been received.
-            let buffer = unsafe { Buffer::bytes(note.as_mut_ptr(), note.len()) };
-            self.notes.push(note);
+        self.receive_each(&ranks, &headers, ranks.iter().map(|_| HEADER)).await?;
+        let lens: Vec<_> = self.headers.iter().map(|&[_, len]| len as usize).collect();
+        let encoded = room(&mut self.encoded, lens.iter().sum());
+        // SAFETY: likewise.
+        let encoded = unsafe { Buffer::bytes(encoded.as_mut_ptr(), encoded.len()) };
+        self.receive_each(&ranks, &encoded, lens.into_iter()).await?;
+        let (mut rest, mut pieces) = (&self.encoded[..], Vec::new());
+        for (rank, &[next, len]) in ranks.into_iter().zip(&self.headers) {
+            let note;
+            (note, rest) = rest.split_at(len as usize);
             self.incoming[rank as usize] = next;
-            receives.push(self.receive(&buffer, rank, NOTE)?);
+            pieces.push(Piece { rank, layout: Layout::decode(note)? });
         }
-        Self::finish(self.team, &mut receives).await?;
-        let notes = ranks.into_iter().zip(&self.notes[first_note..]);
-        notes.map(|(rank, note)| Ok(Piece { rank, layout: Layout::decode(note)? })).collect()
+        Ok(pieces)
     }
 
-    /// Moves the pieces between their ranks and the file, and ends the round.
-    async fn serve(&mut self, own: Option<(Layout, Buffer)>, pieces: &[Piece]) -> Result {
+    /// Receives a message of a note from each rank, one after another into `buffer`.
+    async fn receive_each(&self, ranks: &[u32], buffer: &Buffer, lens: impl Iterator<Item = usize>) -> Result {
+        let (mut start, mut receives) = (0, Vec::new());
+        for (&rank, len) in ranks.iter().zip(lens) {
+            receives.push(self.receive(&buffer.part(start, len), rank, NOTE)?);
+            start += len;
+        }
+        self.team.finish_all(receives).await
+    }
+
+    /// Moves this round's pieces between their ranks and the file.
+    async fn serve(&mut self, pieces: &[Piece]) -> Result {
+        let (own, mut transfers) = (self.offers[0].own.take(), Vec::new());
         let layouts = || own.iter().map(|(layout, _)| layout).chain(pieces.iter().map(|piece| &piece.layout));
-        let hull = layouts().map(Layout::bounds).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0);
-        let (reads, bytes) = (self.context.direction == Direction::Read, hull.start as u64..hull.end as u64);
+        let hull = layouts().map(Layout::bounds).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+        let Some(hull) = hull else { return Ok(()) };
+        let bytes = hull.start as u64..hull.end as u64;
         room(&mut self.image, hull.len());
-        if reads && self.outcome.is_ok() {
-            self.outcome = self.read(bytes.clone());
+        if self.context.direction == Direction::Read {
+            self.outcome = self.outcome.clone().and_then(|()| self.read(bytes, layouts()));
+            for Piece { rank, layout } in pieces {
+                let piece = self.in_image(layout, hull.start);
+                transfers.push(self.send(&piece, *rank, DATA)?);
+            }
+            own.inspect(|(layout, memory)| self.in_image(layout, hull.start).copy_to(memory));
+            return self.team.finish_all(transfers).await;
         }
-        if let (false, Some((layout, memory))) = (reads, &own) {
-            memory.copy_to(&self.in_image(layout, hull.start));
-        }
+        own.iter().for_each(|(layout, memory)| memory.copy_to(&self.in_image(layout, hull.start)));
         for Piece { rank, layout } in pieces {
-            let buffer = self.in_image(layout, hull.start);
-            self.transfer(&buffer, *rank, reads)?;
+            let piece = self.in_image(layout, hull.start);
+            transfers.push(self.receive(&piece, *rank, DATA)?);
         }
-        if !reads {
-            self.coverage.clear(hull.len());
-            layouts().for_each(|layout| self.coverage.add(layout, hull.start));
-        } else if let Some((layout, memory)) = &own {
-            self.in_image(layout, hull.start).copy_to(memory);
-        }
-        Self::finish(self.team, &mut self.requests).await?;
-        if !reads && self.outcome.is_ok() {
-            self.outcome = self.write(bytes);
-        }
+        self.coverage.reset(bytes.clone(), layouts());
+        self.team.finish_all(transfers).await?;
+        self.outcome = self.outcome.clone().and_then(|()| self.write(bytes));
         Ok(())
     }
 
@@ -233,16 +251,22 @@ impl Exchange<'_> {
         unsafe { Buffer::laid_out(self.image.as_mut_ptr().wrapping_offset(-base), layout.clone()) }
     }
 
-    fn read(&mut self, bytes: Range<u64>) -> Result {
+    /// Reads the whole span, or only what the ranks want if the holes would cost more than the calls.
+    fn read<'a>(&mut self, bytes: Range<u64>, layouts: impl Iterator<Item = &'a Layout> + Clone) -> Result {
         let (store, image) = (&self.context.store, &mut self.image[..(bytes.end - bytes.start) as usize]);
-        let _locked = store.lock(|| bytes.clone(), Direction::Read, false)?;
-        if store.read(image, bytes.start)? < image.len() {
-            return Err(fault(
-                FileFault::Other,
-                format_args!("the file shrank below {} bytes while being read", bytes.end),
-            ));
+        let cost_by_runs: usize = layouts.clone().map(|layout| layout.size() + layout.runs() * CALL_IN_BYTES).sum();
+        let (_locked, span) = (store.lock(|| bytes.clone(), Direction::Read, false)?, image.len());
+        let mut read = |part: Range<usize>| {
+            if store.read(&mut image[part.clone()], bytes.start + part.start as u64)? < part.len() {
+                return Err(fault(FileFault::Other, "the file shrank while it was being read"));
+            }
+            Ok(())
+        };
+        if span <= cost_by_runs {
+            return read(0..span);
         }
-        Ok(())
+        self.coverage.reset(bytes.clone(), layouts);
+        self.coverage.stretches().try_for_each(read)
     }
 
     /// Writes what the ranks have sent, and not the holes between.

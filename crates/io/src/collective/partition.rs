@@ -22,7 +22,7 @@ pub struct Partition {
 impl Partition {
     /// The same on all ranks. The hull is not empty.
     pub fn new(hull: Range<u64>, ranks: u32, hints: &Hints) -> Self {
-        let (stripe, window) = (hints.get(Key::StripeSize), hints.aggregator_buffer());
+        let (stripe, window) = (hints.get(Key::StripeSize), hints.aggregator_buffer(ranks));
         let grain = stripe.unwrap_or(window);
         let base = hull.start - hull.start % grain;
         let grains = (hull.end - base).div_ceil(grain);

@@ -90,7 +90,7 @@ impl Datarep {
         }
     }
 
-    /// Checks the three arguments that describe an access's data, and gives that data with any conversion that it needs.
+    /// Checks the three arguments that describe an access's data, and gives that data with any conversion it needs.
     #[inline]
     pub fn data(
         &self,

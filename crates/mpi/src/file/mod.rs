@@ -96,22 +96,19 @@ fn file_hints(hints: &Hints) -> io::Hints {
     io::Hints::parse(|key| hints.get(key))
 }
 
-fn mode(amode: Arg<i32>) -> Result<Mode> {
-    let has = |flag| amode.value & flag != 0;
-    let ways = [MPI_MODE_RDONLY, MPI_MODE_RDWR, MPI_MODE_WRONLY];
-    if ways.into_iter().filter(|&way| has(way)).count() != 1 {
-        let why = "must have exactly one of MPI_MODE_RDONLY, MPI_MODE_RDWR and MPI_MODE_WRONLY";
-        return Err(amode.reject(MPI_ERR_AMODE, why));
-    }
-    Ok(Mode {
-        read: !has(MPI_MODE_WRONLY),
-        write: !has(MPI_MODE_RDONLY),
+fn mode(amode: i32) -> Mode {
+    let has = |flag| amode & flag != 0;
+    // Several ways count as none, which all ranks then refuse together.
+    let way = amode & (MPI_MODE_RDONLY | MPI_MODE_RDWR | MPI_MODE_WRONLY);
+    Mode {
+        read: matches!(way, MPI_MODE_RDONLY | MPI_MODE_RDWR),
+        write: matches!(way, MPI_MODE_WRONLY | MPI_MODE_RDWR),
         create: has(MPI_MODE_CREATE),
         exclusive: has(MPI_MODE_EXCL),
         append: has(MPI_MODE_APPEND),
         sequential: has(MPI_MODE_SEQUENTIAL),
         delete_on_close: has(MPI_MODE_DELETE_ON_CLOSE),
-    })
+    }
 }
 
 fn offset(arg: Arg<i64>) -> Result<u64> {
@@ -127,18 +124,12 @@ fn whence(arg: Arg<i32>) -> Result<Whence> {
     }
 }
 
-pub fn mpi_file_open(
-    comm: Arg<CommHandle>,
-    filename: Text,
-    amode: Arg<i32>,
-    info: Hints,
-    fh: Out<FileHandle>,
-) -> Result {
+pub fn mpi_file_open(comm: Arg<CommHandle>, filename: Text, amode: i32, info: Hints, fh: Out<FileHandle>) -> Result {
     fh.set(MPI_FILE_NULL);
     let (comm, byte, name) = (Comm::intra(comm)?, predefined::datatype(MPI_BYTE)?, filename.bytes());
-    let file = io::File::open(comm, name, mode(amode)?, file_hints(&info))?;
+    let file = io::File::open(comm, name, mode(amode), file_hints(&info))?;
     let typing = Mutex::new(Arc::new(Typing { etype: byte.clone(), filetype: byte.clone(), datarep: Datarep::Native }));
-    fh.reply(File { file, handler: DEFAULT_HANDLER.clone(), amode: amode.value, name: name.into(), typing }.register()?)
+    fh.reply(File { file, handler: DEFAULT_HANDLER.clone(), amode, name: name.into(), typing }.register()?)
 }
 
 pub fn mpi_file_close(fh: Out<FileHandle>) -> Result {
