@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+mod bench_files;
+mod peer;
 mod suites;
 
 use std::path::{Path, PathBuf};
@@ -52,6 +54,14 @@ enum Task {
         #[arg(long)]
         prefix: Option<PathBuf>,
     },
+    /// Times collective writes and reads of distributed arrays beside other MPI libraries, and checks the data
+    BenchFiles {
+        #[command(flatten)]
+        options: bench_files::Options,
+        /// An installed Striate to measure [default: build and install this source tree]
+        #[arg(long)]
+        prefix: Option<PathBuf>,
+    },
 }
 
 fn main() -> Result<()> {
@@ -64,6 +74,9 @@ fn main() -> Result<()> {
         }
         Task::Dist { out } => dist(&out.unwrap_or_else(|| xtask::target_dir().join("dist")), &profile),
         Task::Example { name, ranks, arguments } => example(&name, ranks, &arguments, &profile),
+        Task::BenchFiles { options, prefix } => {
+            bench_files::run(&options, || prefix.map_or_else(|| install_among_products(&profile), Ok))
+        }
         Task::Suites { names, prefix } => {
             let chosen = suites::Suite::select(&names)?;
             suites::run(&chosen, &prefix.map_or_else(|| install_among_products(&profile), Ok)?)

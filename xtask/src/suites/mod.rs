@@ -1,6 +1,7 @@
 //! Runs other projects' test suites against an installed Striate, and prints the counts.
 
 mod abi;
+mod applications;
 mod benchmarks;
 mod fetch;
 mod fortran;
@@ -41,6 +42,10 @@ pub enum Suite {
     Imb,
     /// NetPIPE's integrity check.
     Netpipe,
+    /// A program on parallel HDF5.
+    H5py,
+    /// A program on PETSc.
+    Petsc,
 }
 
 impl Suite {
@@ -51,7 +56,7 @@ impl Suite {
             .chain([2, 4, 8].map(Self::Scalapack))
             .chain([Self::Restart, Self::PrebuiltFortran])
             .chain([1, 2, 3, 5].map(Self::Mpi4py))
-            .chain([Self::Mpi4pyAbi, Self::Abi, Self::Wheel, Self::Imb, Self::Netpipe])
+            .chain([Self::Mpi4pyAbi, Self::Abi, Self::Wheel, Self::Imb, Self::Netpipe, Self::H5py, Self::Petsc])
             .collect();
         if names.is_empty() {
             return Ok(all);
@@ -80,6 +85,8 @@ impl Suite {
             Self::Wheel => "wheel".into(),
             Self::Imb => "imb".into(),
             Self::Netpipe => "netpipe".into(),
+            Self::H5py => "h5py".into(),
+            Self::Petsc => "petsc".into(),
         }
     }
 
@@ -95,6 +102,8 @@ impl Suite {
             Self::Wheel => wheel::run(site),
             Self::Imb => benchmarks::imb(site),
             Self::Netpipe => benchmarks::netpipe(site),
+            Self::H5py => applications::h5py(site),
+            Self::Petsc => applications::petsc(site),
         }
     }
 }

@@ -1,0 +1,47 @@
+//! An installed MPI library that Striate is measured beside, or Striate itself.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+/// An installed tree with `bin/mpiexec`, `include` and `lib`.
+pub struct Peer {
+    pub prefix: PathBuf,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Striate,
+    OpenMpi,
+    /// MPICH, or one of its relatives.
+    Hydra,
+}
+
+impl Peer {
+    pub fn at(prefix: &Path) -> Result<Self> {
+        let has = |program| prefix.join("bin").join(program).exists();
+        ensure!(has("mpiexec"), "{} has no bin/mpiexec", prefix.display());
+        let kinds = [("striate", Kind::Striate), ("ompi_info", Kind::OpenMpi), ("hydra_pmi_proxy", Kind::Hydra)];
+        let known = kinds.into_iter().find(|(program, _)| has(program));
+        let (_, kind) = known.with_context(|| format!("{} is not Striate, Open MPI or an MPICH", prefix.display()))?;
+        Ok(Self { prefix: prefix.canonicalize()?, kind })
+    }
+
+    /// The start of a command line for a job that stays in this host's shared memory, and is ended after `seconds`.
+    pub fn mpiexec(&self, ranks: u32, seconds: u32) -> Command {
+        let mut command = Command::new(self.prefix.join("bin/mpiexec"));
+        command.env("MPIEXEC_TIMEOUT", seconds.to_string()).env("UCX_TLS", "sm,self");
+        command.args(
+            match self.kind {
+                Kind::Striate => "",
+                Kind::OpenMpi => "--allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,sm --mca osc ^ucx",
+                Kind::Hydra => "-iface lo -hosts 127.0.0.1 -launcher fork",
+            }
+            .split_whitespace(),
+        );
+        command.args(["-n", &ranks.to_string()]);
+        command
+    }
+}
