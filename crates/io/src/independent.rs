@@ -5,6 +5,7 @@ use striate_engine::{Buffer, Result};
 use crate::Direction;
 use crate::hints::{Hints, Key};
 use crate::region::Region;
+use crate::scatter::Scatter;
 use crate::store::Store;
 
 /// Data with gaps in memory passes through a packed copy of this size.
@@ -48,15 +49,17 @@ fn write(store: &Store, region: &Region, memory: &Buffer) -> Result {
     })
 }
 
-/// Writes each run by itself. To read the gaps and write them back would undo what others write there meanwhile.
 fn write_packed(store: &Store, region: &Region, mut packed: &[u8]) -> Result {
-    let mut outcome = Ok(());
+    if region.is_dense() {
+        return store.write(packed, region.offset_at(0));
+    }
+    let (mut scatter, mut outcome) = (Scatter::new(store), Ok(()));
     region.for_each_run(|offset, len| {
         if let (Ok(()), Some(run)) = (&outcome, packed.split_off(..len)) {
-            outcome = store.write(run, offset);
+            outcome = scatter.write(run, offset);
         }
     });
-    outcome
+    outcome.and_then(|()| scatter.flush())
 }
 
 /// Reads each run by itself.

@@ -3,7 +3,7 @@
 //! The members of a communicator open a [`File`] together. Each sees it through a [`View`], which is a layout of the
 //! file's bytes; so an [`Access`] is a copy between that layout and one in memory.
 //!
-//! Only `pread`, `pwrite`, `fsync` and byte-range locks are asked of the file system. No write reads or rewrites a byte
+//! Only `pread`, `pwrite`, `fsync` and byte-range locks are required of the file system. No write reads or rewrites a byte
 //! that it was not given, so writers need no lock to keep out of each other's way.
 
 mod access;
@@ -17,6 +17,7 @@ mod lustre;
 mod mode;
 mod pointer;
 mod region;
+mod scatter;
 mod store;
 mod team;
 mod transfer;

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{self, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::fd::{AsRawFd, IntoRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -21,6 +21,8 @@ use crate::{Direction, Mode, fault, lock, lustre};
 const PREFIXES: [&str; 6] = ["ufs:", "nfs:", "lustre:", "gpfs:", "xfs:", "panfs:"];
 const NFS_MAGIC: u32 = 0x6969;
 const EXT4_MAGIC: u32 = 0xef53;
+/// ext4, XFS, Btrfs, tmpfs and overlays, on which a shared mapping is the very cache that all other calls use.
+const LOCAL_MAGICS: [u32; 5] = [EXT4_MAGIC, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x794c_7630];
 /// A preferred block of this size or more is a parallel file system's stripe, or serves as well as one.
 const SMALLEST_STRIPE: u64 = 1 << 20;
 /// A shorter write gains less from having its blocks allocated ahead than the call costs.
@@ -36,6 +38,7 @@ pub struct Store {
     /// An NFS client writes back whole pages, and trusts its cache, unless the bytes are locked.
     needs_locks: bool,
     reserves: bool,
+    maps: bool,
     /// A lock on bytes belongs to the descriptor, and so does not keep this process's threads apart.
     locking: Mutex<()>,
 }
@@ -94,17 +97,18 @@ impl Store {
         let open = || {
             let (path, permissions) =
                 (std::path::absolute(given)?, hints.get(Key::Permissions).unwrap_or(0o666) as u32);
-            let mut flags = match (mode.read, mode.write) {
-                (true, true) => OFlags::RDWR,
-                (true, false) => OFlags::RDONLY,
-                (false, _) => OFlags::WRONLY,
-            };
+            let mut flags = OFlags::CLOEXEC;
             if first && mode.create && !lustre::create(&path, hints, permissions) {
                 flags |= OFlags::CREATE;
                 flags.set(OFlags::EXCL, mode.exclusive);
             }
-            let opened = retry_on_intr(|| rustix::fs::open(given, flags | OFlags::CLOEXEC, permissions.into()));
-            let file = fs::File::from(opened?);
+            let open =
+                |way| retry_on_intr(|| rustix::fs::open(given, flags | way, permissions.into())).map(fs::File::from);
+            // A mapping needs a descriptor that can read, even in order to write.
+            let (file, maps) = match open(if mode.write { OFlags::RDWR } else { OFlags::RDONLY }) {
+                Err(Errno::ACCESS) if !mode.read => (open(OFlags::WRONLY)?, false),
+                opened => (opened?, !named_nfs),
+            };
             let (metadata, system) = (file.metadata()?, rustix::fs::fstatfs(&file)?.f_type as u32);
             if metadata.is_dir() {
                 return Err(io::Error::from(Errno::ISDIR));
@@ -117,6 +121,7 @@ impl Store {
                 stripe: stripe.filter(|&size| size >= SMALLEST_STRIPE),
                 needs_locks: regular && (named_nfs || system == NFS_MAGIC),
                 reserves: regular && system == EXT4_MAGIC,
+                maps: maps && regular && LOCAL_MAGICS.contains(&system),
                 locking: Mutex::new(()),
             })
         };
@@ -125,6 +130,11 @@ impl Store {
 
     fn failure(&self, action: impl fmt::Display, cause: impl Into<io::Error>) -> Error {
         failure(action, &self.path, cause)
+    }
+
+    /// The descriptor, if bytes may be written through a mapping of it.
+    pub fn mappable(&self) -> Option<BorrowedFd<'_>> {
+        self.maps.then(|| self.file.as_fd())
     }
 
     pub fn size(&self) -> Result<u64> {

@@ -17,6 +17,7 @@ use super::Share;
 use super::coverage::Coverage;
 use super::partition::Partition;
 use crate::independent::{CALL_IN_BYTES, room};
+use crate::scatter::Scatter;
 use crate::team::{Team, words_as_buffer};
 use crate::transfer::Context;
 use crate::{Direction, fault};
@@ -273,8 +274,10 @@ impl Exchange<'_> {
     fn write(&self, bytes: Range<u64>) -> Result {
         let store = &self.context.store;
         let _locked = store.lock(|| bytes.clone(), Direction::Write, false)?;
-        self.coverage
-            .stretches()
-            .try_for_each(|named| store.write(&self.image[named.clone()], bytes.start + named.start as u64))
+        let mut scatter = Scatter::new(store);
+        for named in self.coverage.stretches() {
+            scatter.write(&self.image[named.clone()], bytes.start + named.start as u64)?;
+        }
+        scatter.flush()
     }
 }
