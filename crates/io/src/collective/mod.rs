@@ -68,32 +68,35 @@ impl Survey {
 /// If a rank has no share, or fails, all do.
 pub async fn pass(context: &Context, team: Team<'_>, share: Result<Share>, more: bool) -> Result<(usize, bool)> {
     let wish = context.hints.aggregation(context.direction);
-    let may_aggregate = wish != Some(false) && context.store.regular;
-    let share = share.and_then(|(region, memory)| {
-        // Aggregators do not tell where the file ends, so nobody asks them for more than it has.
-        let clips = may_aggregate && context.direction == Direction::Read && region.ascends && region.len() > 0;
-        let len = if clips { region.bytes_below(context.store.size()?) } else { region.len() };
-        Ok((region.part(0..len), memory.part(0, len)))
-    });
     // A region that doubles back cannot be cut by offset, and stays with its rank.
-    let nothing = (Region::EMPTY, Buffer::EMPTY);
-    let offered = share.as_ref().ok().filter(|(region, _)| may_aggregate && region.ascends);
-    let survey = Survey::take(team, &offered.unwrap_or(&nothing).0, more).await?;
-    let mut served = None;
+    let offered =
+        share.as_ref().ok().filter(|(region, _)| wish != Some(false) && context.store.regular && region.ascends);
+    let survey = Survey::take(team, offered.map_or(&Region::EMPTY, |(region, _)| region), more).await?;
+    let mut aggregated = Ok(None);
     if survey.ranks > 0 && wish.unwrap_or_else(|| survey.favours_aggregation(context)) {
         let partition = Partition::new(survey.hull.clone(), team.comm.size(), &context.hints);
         if context.direction == Direction::Write && team.comm.rank() == 0 && survey.bytes == partition.span() {
             context.store.reserve(survey.hull);
         }
-        served = Some(exchange::run(context, team, partition, offered.unwrap_or(&nothing)).await?);
+        let own = offered.map(|share| within_file(context, share)).transpose();
+        let taking_part = own.clone().ok().flatten().unwrap_or((Region::EMPTY, Buffer::EMPTY));
+        let served = exchange::run(context, team, partition, &taking_part).await?;
+        aggregated = served.and(own).map(|own| own.map(|(region, _)| region.len()));
     }
-    let is_done = served.is_some() && offered.is_some();
-    let moved = served.unwrap_or(Ok(())).and(share).and_then(|(region, memory)| {
-        if is_done {
-            return Ok(region.len());
-        }
+    let by_itself = || {
+        let (region, memory) = share?;
         let _locked = context.store.lock(|| region.hull(), context.direction, false)?;
         context.copy(&region, &memory)
-    });
+    };
+    let moved = aggregated.transpose().unwrap_or_else(by_itself);
     Ok((team.agree(moved).await?, survey.more))
+}
+
+/// Aggregators do not tell where the file ends, so a read asks them for no more than it has.
+fn within_file(context: &Context, (region, memory): &Share) -> Result<Share> {
+    let len = match context.direction {
+        Direction::Read => region.bytes_below(context.store.size()?),
+        Direction::Write => region.len(),
+    };
+    Ok((region.part(0..len), memory.part(0, len)))
 }
