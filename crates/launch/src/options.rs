@@ -67,6 +67,13 @@ pub(crate) struct Environment {
 }
 
 impl Options {
+    /// Gives the last program more arguments, in which a colon has no meaning.
+    pub fn append_arguments(&mut self, arguments: impl IntoIterator<Item = OsString>) {
+        if let Some(app) = self.apps.last_mut() {
+            app.command.extend(arguments);
+        }
+    }
+
     /// How many ranks the job has.
     pub(crate) fn size(&self) -> u32 {
         self.apps.iter().fold(0, |sum, app| sum.saturating_add(app.ranks))

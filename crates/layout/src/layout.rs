@@ -265,6 +265,12 @@ impl Layout {
         self.0.measures.runs
     }
 
+    /// Whether it evidently names no byte twice.
+    #[inline]
+    pub fn is_disjoint(&self) -> bool {
+        self.0.disjoint
+    }
+
     /// Whether the two are evidently the same bytes in the same order. Layouts built differently may not be
     /// recognised, even if they are.
     #[inline]

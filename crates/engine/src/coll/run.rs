@@ -91,6 +91,13 @@ enum Advance {
     Done,
 }
 
+/// Room that is received into. If ranks disagree and a message is short, the rest must still be initialised.
+fn cleared_room(len: usize, purpose: &str) -> Result<Vec<u8>> {
+    let mut room = room_for(len, purpose)?;
+    room.spare_capacity_mut().fill(std::mem::MaybeUninit::new(0));
+    Ok(room)
+}
+
 /// The first `len` bytes of a vector's capacity.
 fn spare(memory: &[u8], len: usize) -> Buffer {
     // SAFETY: the run owns the memory, and keeps it in place until its transfers are done.
@@ -142,7 +149,7 @@ impl Run {
         if schedule.scratch > self.scratch.capacity() {
             self.scratch = match state.scratch.capacity() >= schedule.scratch {
                 true => std::mem::take(&mut state.scratch),
-                false => room_for(schedule.scratch, "a collective")?,
+                false => cleared_room(schedule.scratch, "a collective")?,
             };
         }
         let buffers = operands.send.iter().chain(operands.recv);
@@ -250,7 +257,7 @@ impl Run {
                     (Some(Combine { kernel, with: with.expose_provenance(), incoming }), into);
             }
             _ => {
-                let received = room_for(into.len(), "a reduction")?;
+                let received = cleared_room(into.len(), "a reduction")?;
                 request.buffer = spare(&received, into.len());
                 let message = request.buffer.clone();
                 let (left, right) = if incoming == Side::Left { (message, with) } else { (with, message) };

@@ -52,9 +52,9 @@ impl Buffer {
 
 impl State {
     #[cold]
-    fn tell_name(&mut self, peer: PeerId, stamp: Stamp, name: &str) -> Result {
+    fn tell_name(&mut self, peer: PeerId, stamp: Stamp, name: impl FnOnce() -> String) -> Result {
         if !self.stamps.told.contains(&(peer, stamp)) {
-            self.send_control(peer, Packet::Name { stamp }, name.bytes().take(LONGEST_NAME).collect())?;
+            self.send_control(peer, Packet::Name { stamp }, name().bytes().take(LONGEST_NAME).collect())?;
             self.stamps.told.insert((peer, stamp));
         }
         self.stamps.last = Some((peer, stamp));
@@ -88,7 +88,14 @@ impl State {
 impl Comm {
     /// Starts a send like [`isend`](Self::isend), after telling the receiver the `name` of the buffer's stamp.
     #[inline(always)]
-    pub fn isend_named(&self, buffer: &Buffer, name: &str, to: u32, tag: u32, mode: Mode) -> Result<RequestId> {
+    pub fn isend_named(
+        &self,
+        buffer: &Buffer,
+        name: impl FnOnce() -> String,
+        to: u32,
+        tag: u32,
+        mode: Mode,
+    ) -> Result<RequestId> {
         let (peer, mut state) = (self.partners().peer(to), state::lock());
         if let Some(stamp) = buffer.stamp().filter(|&stamp| state.stamps.last != Some((peer, stamp))) {
             state.tell_name(peer, stamp, name)?;

@@ -27,6 +27,12 @@ impl Target {
         Self { rank, displacement, layout: offset.is_none().then_some(layout), offset: offset.unwrap_or(0), len }
     }
 
+    /// `len` contiguous bytes at a displacement.
+    #[inline]
+    pub fn bytes(rank: u32, displacement: isize, len: usize) -> Self {
+        Self { rank, displacement, layout: None, offset: 0, len }
+    }
+
     /// `count` of a datatype at a displacement.
     #[inline(always)]
     pub fn typed(rank: u32, displacement: isize, count: usize, datatype: &Datatype) -> Result<Self> {
