@@ -2,6 +2,7 @@
 
 use striate_tests::{Run, cases, compile, mpiexec, tool};
 
+cases!(plans_redistribute_arrays, "redistribute");
 cases!(messages_arrive, "messages");
 cases!(messages_arrive_by_the_plainest_means, "messages", "STRIATE_SINGLE_COPY" = "off", "STRIATE_ISA" = "portable");
 cases!(partitions_arrive, "partitioned");

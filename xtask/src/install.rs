@@ -37,6 +37,7 @@ pub fn install(prefix: &Path, profile: &str) -> Result<()> {
 
     write("include/mpi.h", &c_header(Abi::Mpich))?;
     write("include/mpi_abi.h", &c_header(Abi::Standard))?;
+    write("include/striate.h", include_str!("../../crates/mpi/striate.h"))?;
     copy(&library, "lib/libmpi.so.12")?;
     copy(&standard, "lib/libmpi_abi.so.1")?;
     link("lib/libmpi_abi.so", "libmpi_abi.so.1")?;

@@ -57,6 +57,11 @@ fn start(level: i32) -> Result {
     Ok(())
 }
 
+/// Starts MPI unless it is running, and says whether it has done so.
+pub fn start_once(level: i32) -> Result<bool> {
+    if START.get().is_some() { check_running().map(|()| false) } else { start(level).map(|()| true) }
+}
+
 type Argv = Arg<*mut *mut *mut u8>;
 
 pub fn mpi_init(_argc: Arg<*mut i32>, _argv: Argv) -> Result {

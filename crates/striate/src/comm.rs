@@ -14,41 +14,62 @@ use crate::{Error, ErrorKind, Result};
 ///
 /// A clone is another handle to the same communicator. Any thread may use one.
 #[derive(Clone)]
-pub struct Comm(Arc<engine::Comm>);
+pub struct Comm(Arc<Shared>);
+
+struct Shared {
+    engine: engine::Comm,
+    #[cfg(feature = "mpi")]
+    handle: crate::mpi::Handle,
+}
+
+#[cfg(feature = "mpi")]
+impl Comm {
+    pub(crate) fn with_handle(engine: engine::Comm, handle: crate::mpi::Handle) -> Self {
+        Self(Arc::new(Shared { engine, handle }))
+    }
+
+    pub(crate) fn handle(&self) -> &crate::mpi::Handle {
+        &self.0.handle
+    }
+}
 
 impl Comm {
     pub(crate) fn new(engine: engine::Comm) -> Self {
-        Self(Arc::new(engine))
+        Self(Arc::new(Shared {
+            engine,
+            #[cfg(feature = "mpi")]
+            handle: Default::default(),
+        }))
     }
 
     #[inline(always)]
     pub(crate) fn engine(&self) -> &engine::Comm {
-        &self.0
+        &self.0.engine
     }
 
     /// This process's rank, from 0.
     #[inline]
     pub fn rank(&self) -> usize {
-        self.0.rank() as usize
+        self.engine().rank() as usize
     }
 
     /// The number of ranks.
     #[inline]
     pub fn size(&self) -> usize {
-        self.0.size() as usize
+        self.engine().size() as usize
     }
 
     /// A new communicator of the same ranks, such as a library wants for itself. Collective.
     pub fn duplicate(&self) -> Result<Self> {
-        Ok(Self::new(construct::duplicate(&self.0)?))
+        Ok(Self::new(construct::duplicate(self.engine())?))
     }
 
     /// The communicator of the ranks that give the same `color`, ordered by `key` and then by rank. Collective.
     pub fn split(&self, color: usize, key: isize) -> Result<Self> {
         let (color, all) = (color as isize, self.all_gather(&[[color as isize, key]])?);
-        let mut members: Vec<u32> = (0..self.0.size()).filter(|&rank| all[rank as usize][0] == color).collect();
+        let mut members: Vec<u32> = (0..self.engine().size()).filter(|&rank| all[rank as usize][0] == color).collect();
         members.sort_by_key(|&rank| all[rank as usize][1]);
-        let made = construct::create(&self.0, &self.0.group().include(members))?;
+        let made = construct::create(self.engine(), &self.engine().group().include(members))?;
         Ok(Self::new(made.expect("a rank has its own color")))
     }
 
@@ -64,7 +85,7 @@ impl Comm {
     }
 
     pub(crate) fn check_same_ranks(&self, other: &Self) -> Result<()> {
-        let same = self.0.group().compare(other.0.group()) == engine::Likeness::Identical;
+        let same = self.engine().group().compare(other.engine().group()) == engine::Likeness::Identical;
         ensure!(same, Argument, "the communicators of the arrays have different ranks");
         Ok(())
     }
@@ -72,7 +93,7 @@ impl Comm {
     /// Gives every rank the error of the first that has one. Collective.
     pub(crate) fn share_outcome<T>(&self, outcome: Result<T>) -> Result<T> {
         let mut first = [if outcome.is_err() { self.rank() as u64 } else { u64::MAX }];
-        self.0.allreduce_words(&mut first, Op::Min)?;
+        self.engine().allreduce_words(&mut first, Op::Min)?;
         if first == [u64::MAX] {
             return outcome;
         }

@@ -64,6 +64,9 @@ pub(crate) fn launch(ranks: usize, options: &[&str]) -> Result<u8> {
 #[must_use = "a rank must call `finish` before it exits"]
 pub struct Job {
     world: Comm,
+    /// Whether joining has initialised MPI.
+    #[cfg(feature = "mpi")]
+    owns_mpi: bool,
 }
 
 impl Job {
@@ -72,6 +75,9 @@ impl Job {
     /// A process may join several times, and leaves when it has finished as often.
     pub fn join() -> Result<Self> {
         engine::init()?;
+        #[cfg(feature = "mpi")]
+        return crate::mpi::join().map(|(world, owns_mpi)| Self { world, owns_mpi });
+        #[cfg(not(feature = "mpi"))]
         Ok(Self { world: Comm::new(engine::Comm::world()) })
     }
 
@@ -82,6 +88,10 @@ impl Job {
 
     /// Leaves the job. Collective.
     pub fn finish(self) -> Result<()> {
+        #[cfg(feature = "mpi")]
+        if self.owns_mpi {
+            crate::mpi::finalise()?;
+        }
         Ok(engine::finalize()?)
     }
 }

@@ -24,6 +24,7 @@
 //! | get, put and atomics | [`Window`], [`Selection`] |
 //! | distributed arrays | [`DistArray`], [`Axis`], [`section!`], [`Plan`], [`upc`] |
 //! | unstructured meshes | [`Ghosts`] |
+//! | C libraries that use MPI | `MpiComm`, with the feature `mpi` |
 //!
 //! A *collective* call is made by all ranks of a communicator, in the same order on each, and by one thread at a time.
 //! A program that breaks that rule may hang, or get an error or wrong values, but its behaviour stays defined.
@@ -36,6 +37,8 @@ mod error;
 mod ghosts;
 mod job;
 mod message;
+#[cfg(feature = "mpi")]
+mod mpi;
 pub mod op;
 mod plain;
 mod remote;
@@ -79,6 +82,8 @@ pub use self::error::{Error, ErrorKind, Result};
 pub use self::ghosts::Ghosts;
 pub use self::job::{Job, run};
 pub use self::message::{Any, Envelope, Source, Tag};
+#[cfg(feature = "mpi")]
+pub use self::mpi::MpiComm;
 pub use self::plain::{Plain, Signature};
 pub use self::remote::{Pieces, Remote};
 pub use self::request::Request;
@@ -92,6 +97,10 @@ pub use self::window::Window;
 pub mod __testing {
     pub use crate::testing::{launch_if_asked, test};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Guide;
 
 /// Keeps other crates from implementing a trait.
 mod sealed {

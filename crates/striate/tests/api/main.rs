@@ -1,6 +1,6 @@
 //! Tests the API as programs use it, each test as jobs of real processes.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod arrays;
 mod collectives;

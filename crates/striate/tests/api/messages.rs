@@ -18,7 +18,7 @@ struct Particle<T> {
 }
 
 #[derive(Clone, Copy, Plain)]
-struct Meters(#[expect(dead_code, reason = "only its type is looked at")] f64);
+struct Meters(f64);
 
 #[striate::test(ranks = 2)]
 fn structs_and_views_of_any_stride_arrive_in_logical_order(world: &Comm) -> Result<()> {

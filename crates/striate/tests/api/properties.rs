@@ -8,11 +8,11 @@ use striate::{Comm, Plan, Traffic};
 
 use crate::model::{Cut, Modelled, Shape, compose, shape, step};
 
-const ROUNDS: u64 = 10;
+const ROUNDS: usize = 40;
 
 /// Runs each case on fresh random numbers, some number of times.
 fn for_seeds(world: &Comm, cases: &[fn(&Comm, &mut Rng)]) {
-    for (seed, case) in (world.size() as u64 * 1000..).zip(cases.iter().cycle()).take(ROUNDS as usize * cases.len()) {
+    for (seed, case) in (world.size() as u64 * 1000..).zip(cases.iter().cycle()).take(ROUNDS * cases.len()) {
         if world.rank() == 0 {
             println!("seed {seed}");
         }

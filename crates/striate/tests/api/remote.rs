@@ -20,7 +20,7 @@ fn each_end_has_its_own_strides_and_counts(world: &Comm) -> Result<()> {
             let (mut local, before) = ([0; 100], Traffic::now());
             remote.get(next, &there, &mut here.of_mut(&mut local)?)?;
             assert!((0..24).map(|at| local[1 + at / 12 * 50 + at % 12 * 4]).eq(expected.iter().copied()));
-            assert_eq!(local.iter().sum::<usize>(), expected.iter().sum());
+            assert_eq!(local.iter().sum::<usize>(), expected.iter().sum::<usize>());
             assert_eq!((Traffic::now() - before).copies, if next == me { 0 } else { pieces });
         }
         for selection in [&there, &Selection::indices(places.iter().copied())] {

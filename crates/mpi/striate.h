@@ -1,0 +1,62 @@
+/* Striate's additions to MPI: plans that copy between any two block-cyclic distributions.
+ *
+ * A plan sends at most one message to each rank, and making one takes no time for each element. All functions are
+ * collective, return an MPI error code, and raise errors on the handler of the plan's communicator.
+ * For the standard ABI, include mpi_abi.h first. */
+#ifndef STRIATE_H
+#define STRIATE_H
+
+#ifndef MPI_VERSION
+#include <mpi.h>
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct striate_plan_s *striate_plan;
+
+/* One axis of a distributed array, and the indices of it that a plan copies. Indices begin at 0. */
+typedef struct striate_axis {
+    MPI_Count extent;      /* the number of indices */
+    MPI_Count block;       /* how many are dealt out at a time; 0 for extent / procs, rounded up */
+    MPI_Count procs;       /* the side of the grid of processes */
+    MPI_Count first_owner; /* the place along that side that has the first block */
+    MPI_Count start;       /* the indices start, start + step, and so on, count in all; step may be negative */
+    MPI_Count step;
+    MPI_Count count;
+    MPI_Count place;       /* this rank's place along the side; if negative it has no elements, and the rest is ignored */
+    MPI_Count stride;      /* the distance in elements between neighbours in this rank's memory */
+} striate_axis;
+
+/* Plans to copy a section of one array to a section of another. source[i] and target[i] have the same count, so to
+ * transpose, list the axes of one in another order. Every place in each grid belongs to one rank of comm. The element
+ * type has no gaps. */
+int striate_plan_create(int axes, const striate_axis source[], const striate_axis target[], MPI_Datatype element,
+                        MPI_Comm comm, striate_plan *plan);
+
+/* Plans what ScaLAPACK's p?gemr2d does: B(ib:ib+m-1, jb:jb+n-1) = A(ia:ia+m-1, ja:ja+n-1), with indices from 1. If
+ * transpose is not 0, the source is the transpose of A(ia:ia+n-1, ja:ja+m-1).
+ *
+ * A grid is {nprow, npcol, myrow, mycol}, as blacs_gridinfo gives them. A rank outside it has a negative myrow, and its
+ * descriptor is ignored. */
+int striate_plan_create_scalapack(int transpose, int m, int n, int ia, int ja, const int desca[9], const int grida[4],
+                                  int ib, int jb, const int descb[9], const int gridb[4], MPI_Datatype element,
+                                  MPI_Comm comm, striate_plan *plan);
+
+/* Cuts the plan's transfers into messages of at most the least of the ranks' bytes, each of which waits for its
+ * receive. 0 sets no limit. */
+int striate_plan_set_budget(striate_plan plan, MPI_Count bytes);
+
+/* Runs a plan on this rank's local arrays. If their sections overlap or interleave in memory, the rank copies what it
+ * sends to a temporary first, whatever the budget. */
+int striate_plan_execute(striate_plan plan, const void *source, void *target);
+
+/* Frees a plan, and sets it to NULL. */
+int striate_plan_free(striate_plan *plan);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
