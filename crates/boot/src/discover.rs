@@ -33,6 +33,11 @@ pub(crate) fn seat() -> Result<Option<&'static Seat>, Error> {
     }
 }
 
+/// Whether a launcher has started this process as a rank, also one whose job cannot be joined.
+pub fn is_launched() -> bool {
+    variable("PMI_FD").is_some() || foreign_launcher(variable).is_some()
+}
+
 fn variable(name: &str) -> Option<String> {
     std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
 }

@@ -21,6 +21,8 @@ pub mod wire;
 
 #[cfg(target_os = "linux")]
 pub use client::{Boot, abort_status, exit_at_once, fresh_job_name};
+#[cfg(target_os = "linux")]
+pub use discover::is_launched;
 pub use error::Error;
 pub use quota::cpu_quota;
 pub use ticket::Ticket;

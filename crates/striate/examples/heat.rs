@@ -31,7 +31,7 @@ fn main() -> ExitCode {
         for _ in 0..STEPS {
             old.start_halo_exchange(Stencil::Star)?;
             if rows > 2 && columns > 2 {
-                advance(new.local_mut().slice_mut(s![1..-1, 1..-1]), old.local());
+                advance(new.local_mut().slice_mut(s![1..rows - 1, 1..columns - 1]), old.local());
             }
             old.finish_halo_exchange()?;
             if rows > 0 && columns > 0 {

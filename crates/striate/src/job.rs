@@ -14,8 +14,6 @@ use crate::{Comm, Error, ErrorKind, Result};
 
 /// The status with which a Rust program ends after a panic.
 const PANICKED: i32 = 101;
-/// A launcher sets one of these. Under any but the first, joining fails with advice.
-const LAUNCHED: [&str; 5] = ["PMI_FD", "PMI_PORT", "PMIX_RANK", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"];
 
 /// Runs `body` on every rank of a job, with the communicator of them all.
 ///
@@ -25,7 +23,7 @@ const LAUNCHED: [&str; 5] = ["PMI_FD", "PMI_PORT", "PMIX_RANK", "OMPI_COMM_WORLD
 ///
 /// An error or a panic on one rank ends all of them, and its message is shown.
 pub fn run(ranks: usize, body: impl FnOnce(&Comm) -> Result<(), Box<dyn std::error::Error>>) -> ExitCode {
-    let is_rank = engine::job().is_some() || LAUNCHED.iter().any(|name| std::env::var_os(name).is_some());
+    let is_rank = engine::job().is_some() || striate_boot::is_launched();
     let status = if is_rank || ranks == 1 { run_rank(body).map(|()| 0) } else { launch(ranks, &[]) };
     ExitCode::from(status.unwrap_or_else(|error| {
         eprintln!("striate: {error}");

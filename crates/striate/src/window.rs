@@ -92,8 +92,8 @@ impl<T: Plain> Window<T> {
         arguments: u64,
         body: impl FnOnce(&Self) -> Result<R>,
     ) -> Result<R> {
-        // A context names one window in the whole job, and is not zero.
-        agree(self.engine.comm(), call, [source.map_or(0, |source| source.engine.comm().context()), arguments])?;
+        // A context names one window in the whole job, and is even.
+        agree(self.engine.comm(), call, [source.map_or(1, |source| source.engine.comm().context()), arguments])?;
         let outcome = or_abort(|| body(self));
         if let Err(error) = self.engine.flush_all(false).and_then(|()| self.engine.comm().barrier()) {
             // Others may still be writing to memory that the caller is about to get back.
