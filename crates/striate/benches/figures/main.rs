@@ -60,7 +60,9 @@ fn installed() -> Result<PathBuf> {
         return Ok(prefix.into());
     }
     let prefix = Path::new(env!("CARGO_TARGET_TMPDIR")).join("prefix");
-    xtask::install(&prefix, "release").map(|()| prefix)
+    let installed = Command::new(env!("CARGO")).args(["xtask", "install"]).arg(&prefix).status()?;
+    ensure!(installed.success(), "cannot install Striate for the C ping-pong");
+    Ok(prefix)
 }
 
 fn report() -> Result<()> {
