@@ -169,3 +169,13 @@ CASE(invalid_arguments_have_their_classes, 2) {
     MPI_Allreduce(&rank, out, 1, MPI_INT, MPI_SUM, WORLD);
     CHECK_EQ(out[0], 1);
 }
+
+CASE(a_broadcast_that_is_too_short_is_an_error, 2) {
+    int values[2] = {0, 0};
+    MPI_Request request;
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    for (int round = 0; round < 3; round++)
+        CHECK_CLASS(MPI_Bcast(values, 1 + rank, MPI_INT, 0, MPI_COMM_WORLD), rank ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+    MPI_Ibcast(values, 1 + rank, MPI_INT, 0, MPI_COMM_WORLD, &request);
+    CHECK_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE), rank ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+}

@@ -267,3 +267,13 @@ CASE(a_send_advances_during_calls_that_never_wait, 2, 4) {
     MPI_Wait(&request, IGNORE);
     if (rank == size - 1) CHECK_SHAPE(&shape, data, 4, 1);
 }
+
+CASE(as_in_mpich_no_elements_need_no_type_and_waitall_clears_the_error_field, 1) {
+    MPI_Request requests[2];
+    MPI_Status statuses[2] = {{.MPI_ERROR = 99}, {.MPI_ERROR = 99}};
+    MPI_Recv_init(NULL, 0, MPI_DATATYPE_NULL, 0, 0, WORLD, &requests[1]);
+    MPI_Start(&requests[1]);
+    MPI_Isend(NULL, 0, MPI_DATATYPE_NULL, 0, 0, WORLD, &requests[0]);
+    MPI_Waitall(2, requests, statuses);
+    CHECK(statuses[0].MPI_ERROR == MPI_SUCCESS && statuses[1].MPI_ERROR == MPI_SUCCESS);
+}

@@ -38,7 +38,7 @@ static long long reading(MPI_T_pvar_session session, MPI_T_pvar_handle handle) {
     return (long long)value;
 }
 
-BARE_CASE(settings_can_be_read_always_and_written_before_init, 1) {
+BARE_CASE(settings_can_be_read_always_and_written, 1) {
     char text[256];
     int level, on, off = 0, length = 5;
     setenv("STRIATE_COLL", "bcast=linear", 1);
@@ -50,9 +50,8 @@ BARE_CASE(settings_can_be_read_always_and_written_before_init, 1) {
     CHECK_EQ(MPI_T_cvar_write(tune, &off), MPI_SUCCESS);
     CHECK_EQ(MPI_T_cvar_write(control("STRIATE_ISA"), "portable"), MPI_T_ERR_CVAR_SET_NEVER);
     MPI_Init(NULL, NULL);
-    CHECK_EQ(MPI_T_cvar_write(tune, &on), MPI_T_ERR_CVAR_SET_NOT_NOW);
-    MPI_Finalize();
     CHECK(MPI_T_cvar_read(tune, &on) == MPI_SUCCESS && on == 0);
+    MPI_Finalize();
     MPI_T_cvar_get_info(0, text, &length, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
     CHECK(length == 5 && !strcmp(text, "STRI"));
     MPI_T_cvar_handle_free(&tune);
@@ -62,6 +61,18 @@ BARE_CASE(settings_can_be_read_always_and_written_before_init, 1) {
     CHECK_EQ(MPI_T_source_get_timestamp(0, NULL), MPI_T_ERR_INVALID_INDEX);
     CHECK_EQ(MPI_T_finalize(), MPI_SUCCESS);
     CHECK_EQ(MPI_T_finalize(), MPI_T_ERR_NOT_INITIALIZED);
+}
+
+/* Its test reads what it prints. */
+CASE(a_written_setting_steers_new_communicators, 2) {
+    int level, on = 1;
+    MPI_Comm twin;
+    MPI_T_init_thread(MPI_THREAD_SINGLE, &level);
+    MPI_Bcast(&level, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    CHECK_EQ(MPI_T_cvar_write(control("STRIATE_COLL_SHOW"), &on), MPI_SUCCESS);
+    CHECK_EQ(MPI_T_cvar_write(control("STRIATE_COLL"), "bcast=linear"), MPI_SUCCESS);
+    MPI_Comm_dup(MPI_COMM_WORLD, &twin);
+    MPI_Bcast(&level, 1, MPI_INT, 0, twin);
 }
 
 CASE(counters_follow_the_traffic, 1) {

@@ -32,3 +32,9 @@ fn a_misspelt_setting_gets_one_warning_with_the_nearest_name() {
     let warning = "striate: STRIATE_SINGLECOPY is not a setting, and is ignored; the nearest is STRIATE_SINGLE_COPY\n";
     assert_eq!((outcome.code, outcome.stderr.as_str()), (Some(0), warning));
 }
+
+#[test]
+fn a_setting_written_by_a_tool_takes_effect() {
+    let outcome = mpiexec(2).arg(compile("tools")).arg("a_written_setting_steers_new_communicators").run();
+    outcome.failure(0, &["use=linear # forced"]);
+}

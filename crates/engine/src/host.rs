@@ -7,9 +7,8 @@ use striate_boot::Boot;
 use striate_boot::spawn::Parent;
 use striate_shm::{Cores, Handover, Mailbox, Name, RingSize, Segment, fetch_segment};
 
-use crate::settings::Settings;
 use crate::state::{self, State};
-use crate::{Comm, Result, dynamic, p2p, wait};
+use crate::{Comm, Result, dynamic, p2p, settings, wait};
 
 /// A process that this one can talk to: an index into its table of peers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -33,7 +32,6 @@ pub(crate) struct Host {
     pub job: JobInfo,
     pub segment: Segment,
     pub rings: RingSize,
-    pub settings: Settings,
     pub parent: Option<Parent>,
     crowding: AtomicU8,
 }
@@ -80,7 +78,8 @@ pub(crate) fn host() -> &'static Host {
 impl Host {
     fn join(boot: &mut Boot) -> Result<Self> {
         const KEY: &str = "striate-segment";
-        let (rank, size, settings) = (boot.rank(), boot.size(), Settings::from_env(boot.rank() == 0)?);
+        let (rank, size) = (boot.rank(), boot.size());
+        settings::check(rank == 0)?;
         let quota = if size > 1 || boot.parent().is_some() { striate_boot::cpu_quota() } else { None };
         let segment = if rank > 0 {
             boot.fence()?;
@@ -98,7 +97,7 @@ impl Host {
         segment.join(rank, quota)?;
         let crowding = AtomicU8::new(Crowding::of(size, Cores::of([&segment].into_iter())) as u8);
         let job = JobInfo { rank, size, appnum: boot.appnum(), universe_size: boot.universe_size() };
-        Ok(Self { job, segment, rings: p2p::ring_size(size), settings, parent: boot.parent(), crowding })
+        Ok(Self { job, segment, rings: p2p::ring_size(size), parent: boot.parent(), crowding })
     }
 
     #[inline]

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 use std::{env, fmt};
 
 use striate_layout::Isa;
@@ -53,6 +55,8 @@ settings! {
     ISA = "STRIATE_ISA", Kind::Text, false, "Forces the instruction set of the kernels.";
     SINGLETON = "STRIATE_SINGLETON", Kind::Switch(false), false,
         "Makes each process a job of one, whatever launched it.";
+    CONNECT_TIMEOUT = "STRIATE_CONNECT_TIMEOUT", Kind::Text, true,
+        "The seconds for which a connection to a port waits to be accepted.";
 }
 
 /// The starts of the names that Striate's own programs and tests pass to each other.
@@ -74,38 +78,45 @@ impl Setting {
         let value = self.text();
         match value.to_string_lossy().trim().to_ascii_lowercase().as_str() {
             "" => Ok(self.kind == Kind::Switch(true)),
-            "1" | "on" | "yes" | "true" => Ok(true),
-            "0" | "off" | "no" | "false" => Ok(false),
-            _ => Err(Error::new(ErrorKind::Startup, format_args!("{} is {value:?}; it takes on or off", self.name))),
+            "on" | "yes" | "true" => Ok(true),
+            "off" | "no" | "false" => Ok(false),
+            other => other.parse().map(|number: i32| number != 0).map_err(|_| self.refusal("on or off")),
         }
     }
 
-    /// Gives it a value in place of the environment's, and says whether that was in time: before the engine started.
-    #[must_use]
-    pub fn set(&self, value: OsString) -> bool {
-        let possible = self.settable && crate::job().is_none();
-        if possible {
-            overrides().insert(self.name, value);
-        }
-        possible
+    /// The value of a time in seconds, if it has one.
+    pub(crate) fn seconds(&self) -> Result<Option<Duration>> {
+        let value = self.text().to_string_lossy().trim().to_owned();
+        let time = value.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        (!value.is_empty()).then(|| time.ok_or_else(|| self.refusal("seconds"))).transpose()
+    }
+
+    fn refusal(&self, wanted: &str) -> Error {
+        Error::new(ErrorKind::Startup, format_args!("{} is {:?}; it takes {wanted}", self.name, self.text()))
+    }
+
+    /// Gives a [settable](Self::settable) one a value in place of the environment's. A communicator that has made a
+    /// collective call keeps the values that it began with.
+    pub fn set(&self, value: OsString) {
+        overrides().insert(self.name, value);
+        CHANGES.fetch_add(1, Ordering::Relaxed);
+        MAY_READ_PEERS.store(SINGLE_COPY.is_on().unwrap_or(true), Ordering::Relaxed);
     }
 }
 
-/// What the engine's own code asks for.
-pub(crate) struct Settings {
-    /// Whether to try `process_vm_readv`.
-    pub single_copy: bool,
-}
+/// How often a setting has been changed.
+pub(crate) static CHANGES: AtomicUsize = AtomicUsize::new(0);
+/// The value of [`SINGLE_COPY`].
+pub(crate) static MAY_READ_PEERS: AtomicBool = AtomicBool::new(true);
 
-impl Settings {
-    /// One rank `speaks` for its job.
-    pub fn from_env(speaks: bool) -> Result<Self> {
-        if speaks {
-            env::vars_os().filter_map(|(name, _)| misspelling(&name.to_string_lossy())).for_each(say);
-        }
-        Isa::forced().map_err(|cause| Error::new(ErrorKind::Startup, cause))?;
-        Ok(Self { single_copy: SINGLE_COPY.is_on()? })
+/// Checks the environment as the engine starts. One rank `speaks` for its job.
+pub(crate) fn check(speaks: bool) -> Result {
+    if speaks {
+        env::vars_os().filter_map(|(name, _)| misspelling(&name.to_string_lossy())).for_each(say);
     }
+    Isa::forced().map_err(|cause| Error::new(ErrorKind::Startup, cause))?;
+    MAY_READ_PEERS.store(SINGLE_COPY.is_on()?, Ordering::Relaxed);
+    Ok(())
 }
 
 /// The warning for a variable that looks like a setting and is none.

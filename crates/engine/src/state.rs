@@ -1,6 +1,7 @@
 //! Everything in the engine that changes, and the one lock around it.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::Ordering;
 
 use striate_shm::{Channel, Guard, Guarded, Inbox, Remote, Segment};
 
@@ -9,6 +10,7 @@ use crate::host::Host;
 use crate::p2p::{Arrival, Outbound, Packet, Posted, Sink, Stamps, Unexpected};
 use crate::request::Table;
 use crate::rma::link::Link;
+use crate::settings::MAY_READ_PEERS;
 use crate::slab::Slab;
 use crate::{Error, PeerId, jobs};
 
@@ -123,7 +125,9 @@ impl State {
     /// A peer's private memory, where the kernel and the settings allow that.
     pub fn remote(&mut self, peer: PeerId) -> Option<Remote> {
         let Peer { job, rank, remote, .. } = &mut self.peers[peer.0 as usize];
-        *remote.get_or_insert_with(|| self.host.settings.single_copy.then(|| Remote::probe(job.mailbox(*rank)))?)
+        MAY_READ_PEERS
+            .load(Ordering::Relaxed)
+            .then(|| *remote.get_or_insert_with(|| Remote::probe(job.mailbox(*rank))))?
     }
 
     /// Does a little of all that can be done, and says whether there was anything.

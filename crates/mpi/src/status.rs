@@ -63,6 +63,14 @@ impl StatusOut<'_> {
         }
     }
 
+    /// Stores all fields.
+    #[inline(always)]
+    pub fn set_whole(&mut self, status: Status) {
+        if let Some(place) = &mut self.0 {
+            **place = status;
+        }
+    }
+
     /// Stores the error field.
     #[inline(always)]
     pub fn set_error(&mut self, code: i32) {

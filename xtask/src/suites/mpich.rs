@@ -40,6 +40,8 @@ pub fn run(site: &Site, name: &str) -> Result<Vec<Outcome>> {
     }
     // Tests of spawning pass without spawning unless there is room for more processes.
     runtests.env("MPIEXEC_UNIVERSE_SIZE", "64");
+    // Some wait for a connection to time out, and shorten that by a variable of MPICH's.
+    runtests.env("STRIATE_CONNECT_TIMEOUT", "10");
     // Its exit status says nothing about the tests.
     let (_, log) = capture(&mut runtests)?;
     ensure!(!log.contains("Terminating test because"), "runtests gave up:\n{}", tail(&log, 8));

@@ -4,6 +4,8 @@
 //! same everywhere. Sums are shared only inside a blocking call that waits for every rank anyway, so they never make a
 //! rank wait for one that it would not have waited for.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 use striate_reduce::Op;
 use striate_schedule::{Algorithm, Call, Group, Kind};
@@ -44,13 +46,21 @@ pub(super) struct Chooser {
     finished: Vec<SearchId>,
     trust: Trust,
     ranks_per_core: u32,
+    settings: Arc<Settings>,
 }
 
 impl Chooser {
     pub fn new(group: &Group, ranks_per_core: u32) -> Self {
         // One rank has nobody to disagree with, and an intercommunicator has no choices.
         let trust = if group.size == 1 || group.remote > 0 { Trust::Unlike } else { Trust::Unknown(0) };
-        Self { ids: FxHashMap::default(), searches: Vec::new(), finished: Vec::new(), trust, ranks_per_core }
+        Self {
+            ids: FxHashMap::default(),
+            searches: Vec::new(),
+            finished: Vec::new(),
+            trust,
+            ranks_per_core,
+            settings: Settings::current(),
+        }
     }
 
     /// The choice that a checked call shares with others like it.
@@ -63,7 +73,7 @@ impl Chooser {
                 ranked.truncate(1);
             }
             let mut search = Search { key, tuning: Tuning::new(&ranked), fixed: None };
-            search.consult(self.trust, group);
+            search.consult(&self.settings, self.trust, group);
             self.searches.push(search);
             SearchId(self.searches.len() - 1)
         })
@@ -118,7 +128,7 @@ impl Chooser {
         match self.trust {
             Trust::Unknown(passed) if passed + 1 < COMPARE_AT => self.trust = Trust::Unknown(passed + 1),
             Trust::Unknown(_) => {
-                let mut extremes = [Settings::get().digest, !Settings::get().digest];
+                let mut extremes = [self.settings.digest, !self.settings.digest];
                 allreduce(&mut extremes, Op::Max)?;
                 self.trust = if extremes[0] == !extremes[1] { Trust::Alike } else { Trust::Unlike };
                 if self.trust == Trust::Unlike && group.rank == 0 {
@@ -126,7 +136,7 @@ impl Chooser {
                         "ranks differ in STRIATE_COLL, STRIATE_TUNE or their tuning files; using the default algorithms",
                     );
                 }
-                self.searches.iter_mut().for_each(|search| search.consult(self.trust, group));
+                self.searches.iter_mut().for_each(|search| search.consult(&self.settings, self.trust, group));
             }
             _ => {}
         }
@@ -136,7 +146,7 @@ impl Chooser {
             allreduce(&mut sums, Op::Sum)?;
             let choice = search.tuning.conclude(&sums, group.size);
             search.fixed = Some(choice.algorithm);
-            search.show(group, &choice, "tuned");
+            search.show(&self.settings, group, &choice, "tuned");
         }
         Ok(())
     }
@@ -144,8 +154,7 @@ impl Chooser {
 
 impl Search {
     /// Applies the settings, as far as they can be trusted.
-    fn consult(&mut self, trust: Trust, group: &Group) {
-        let settings = Settings::get();
+    fn consult(&mut self, settings: &Settings, trust: Trust, group: &Group) {
         if group.rank == 0 && group.size > 1 {
             settings.warn();
         }
@@ -155,16 +164,16 @@ impl Search {
         let stored = settings.table.get(&self.key, group).filter(|_| trust == Trust::Alike && forced.is_none());
         let algorithm = forced.or(stored.map(|choice| choice.algorithm)).unwrap_or(self.tuning.current());
         match stored {
-            Some(choice) => self.show(group, choice, "file"),
+            Some(choice) => self.show(settings, group, choice, "file"),
             None if self.fixed == Some(algorithm) => {}
-            None => self.show(group, format_args!("use={algorithm}"), forced.map_or("default", |_| "forced")),
+            None => self.show(settings, group, format_args!("use={algorithm}"), forced.map_or("default", |_| "forced")),
         }
         let open = trust == Trust::Alike && settings.online && forced.is_none() && stored.is_none();
         self.fixed = if open { self.tuning.winner() } else { Some(algorithm) };
     }
 
-    fn show(&self, group: &Group, choice: impl std::fmt::Display, source: &str) {
-        if Settings::get().show && group.rank == 0 && group.size > 1 && group.remote == 0 {
+    fn show(&self, settings: &Settings, group: &Group, choice: impl std::fmt::Display, source: &str) {
+        if settings.show && group.rank == 0 && group.size > 1 && group.remote == 0 {
             say(format_args!("{} {choice} # {source}", self.key));
         }
     }

@@ -59,7 +59,7 @@ impl<'a> Collective<'a> {
 
     #[inline(always)]
     fn operands(&self) -> Operands<'a> {
-        Operands { send: self.send, recv: self.recv, reduction: self.reduction }
+        Operands { send: self.send, recv: self.recv, reduction: self.reduction, exact: self.call.kind == Kind::Bcast }
     }
 }
 

@@ -73,5 +73,9 @@ fn share(comm: &Comm, group: &Group, words: &mut [u64], op: Op) -> Result {
     // SAFETY: `words` is borrowed until the run has ended.
     let recv = [unsafe { Buffer::bytes(words.as_mut_ptr().cast(), size_of_val(words)) }];
     let reduction = Kernel::new(op, Scalar::U64).map(Reduction::Kernel);
-    comm.run(comm.next_tag(), &schedule, Operands { send: &[], recv: &recv, reduction: reduction.as_ref() })
+    comm.run(
+        comm.next_tag(),
+        &schedule,
+        Operands { send: &[], recv: &recv, reduction: reduction.as_ref(), exact: false },
+    )
 }

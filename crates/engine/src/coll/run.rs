@@ -37,6 +37,8 @@ pub(crate) struct Operands<'a> {
     pub send: &'a [Buffer],
     pub recv: &'a [Buffer],
     pub reduction: Option<&'a Reduction>,
+    /// Whether a short message is an error. As in MPICH only a broadcast's is: real programs gather into too much room.
+    pub exact: bool,
 }
 
 /// All that a run needs and does not change.
@@ -210,6 +212,11 @@ impl Run {
                             let (peer, source) = route.resolve(to);
                             state.send(peer, key(source), &buffer(from), Mode::Standard, 0, heir).map(|_| None)?
                         }
+                        Step::Recv { from, into } if operands.exact => {
+                            let receive = state.requests.add(0, heir)?;
+                            (state.requests[receive].buffer, state.requests[receive].exact) = (buffer(into), true);
+                            state.start_receive(receive, key(from)).map(|()| None)?
+                        }
                         Step::Recv { from, into } => state.receive(key(from), &buffer(into), 0, heir).map(|_| None)?,
                         Step::RecvReduce { from, with, into, incoming } => {
                             let (with, into) = (buffer(with), buffer(into));
@@ -339,6 +346,7 @@ impl Comm {
             send,
             recv,
             reduction,
+            exact: operands.exact,
             then: None,
             run: Run::default(),
             blocked: false,
@@ -356,6 +364,7 @@ pub(crate) struct Job {
     send: Vec<Buffer>,
     recv: Vec<Buffer>,
     reduction: Option<Reduction>,
+    exact: bool,
     /// Called, with no lock held, when the first run has ended and before its request completes.
     pub then: Option<Box<dyn FnOnce() -> Result + Send>>,
     run: Run,
@@ -385,7 +394,8 @@ impl Job {
     }
 
     fn parts(&mut self) -> (&mut Run, Script<'_>) {
-        let operands = Operands { send: &self.send, recv: &self.recv, reduction: self.reduction.as_ref() };
+        let operands =
+            Operands { send: &self.send, recv: &self.recv, reduction: self.reduction.as_ref(), exact: self.exact };
         (&mut self.run, Script { route: &self.route, tag: self.tag, schedule: &self.schedule, operands })
     }
 

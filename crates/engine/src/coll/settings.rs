@@ -2,13 +2,14 @@
 
 use std::hash::BuildHasher;
 use std::io::Read;
-use std::sync::{LazyLock, Once};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{env, fs};
 
 use rustc_hash::FxBuildHasher;
 use striate_tune::{Forced, Table};
 
-use crate::settings::{COLL, COLL_SHOW, Kind, Setting, TUNE, TUNE_FILE, say};
+use crate::settings::{CHANGES, COLL, COLL_SHOW, Kind, Setting, TUNE, TUNE_FILE, say};
 
 /// The variable that names a tuning file.
 pub const FILE_VARIABLE: &str = TUNE_FILE.name;
@@ -24,18 +25,22 @@ pub(super) struct Settings {
     /// A hash of all that steers a choice.
     pub digest: u64,
     warnings: Vec<String>,
+    warned: OnceLock<()>,
 }
 
 impl Settings {
-    pub fn get() -> &'static Self {
-        static SETTINGS: LazyLock<Settings> = LazyLock::new(Settings::read);
-        &SETTINGS
+    /// Those of this moment.
+    pub fn current() -> Arc<Self> {
+        static LATEST: Mutex<Option<(usize, Arc<Settings>)>> = Mutex::new(None);
+        let (changes, mut latest) =
+            (CHANGES.load(Ordering::Relaxed), LATEST.lock().unwrap_or_else(PoisonError::into_inner));
+        latest.take_if(|(seen, _)| *seen != changes);
+        latest.get_or_insert_with(|| (changes, Arc::new(Self::read()))).1.clone()
     }
 
-    /// Says, once in a process, which settings were ignored and why.
+    /// Says, once, which settings were ignored and why.
     pub fn warn(&self) {
-        static WARNED: Once = Once::new();
-        WARNED.call_once(|| self.warnings.iter().for_each(say));
+        self.warned.get_or_init(|| self.warnings.iter().for_each(say));
     }
 
     fn read() -> Self {

@@ -15,7 +15,7 @@ impl State {
     /// Returns the index of the first step that is left. What has been written to scratch is in the state's own.
     #[inline(always)]
     pub(super) fn sprint(&mut self, script: &Script) -> Result<usize> {
-        let Script { route, schedule, operands: Operands { send, recv, reduction }, .. } = *script;
+        let Script { route, schedule, operands: Operands { send, recv, reduction, exact }, .. } = *script;
         let kernel = match reduction {
             None => None,
             Some(Reduction::Kernel(kernel)) if kernel.unit().is_power_of_two() => Some(kernel),
@@ -62,7 +62,13 @@ impl State {
             let round = schedule.steps[index + 1..].iter().take_while(|step| !matches!(step, Step::Wait));
             let patient = || !round.clone().any(|step| matches!(step, Step::Send { .. }));
             if self
-                .receive_directly(route.resolve(from).0, script.key(from), &buffer(into), combine.as_ref(), patient)
+                .receive_directly(
+                    route.resolve(from).0,
+                    script.key(from),
+                    (&buffer(into), exact),
+                    combine.as_ref(),
+                    patient,
+                )
                 .is_none()
             {
                 return Ok(index);

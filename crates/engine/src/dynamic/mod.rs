@@ -17,6 +17,7 @@ use self::port::Line;
 pub use self::port::Port;
 pub(crate) use self::spawn::meet_parent;
 pub use self::spawn::{spawn, take_parent};
+use crate::settings::CONNECT_TIMEOUT;
 use crate::{Comm, Error, ErrorKind, Result, construct, jobs};
 
 /// Makes the intercommunicator with the group at the other end of the line that the root opens.
@@ -44,9 +45,13 @@ pub fn accept(comm: &Comm, root: u32, port: impl FnOnce() -> Result<(Port, Optio
     over_line(comm, root, || port().and_then(|(port, limit)| port.answer(&deadline(limit))))
 }
 
-/// The intercommunicator with the group that accepts at a port, within any time limit.
+/// The intercommunicator with the group that accepts at a port, within the time limit or else that of the settings.
 pub fn connect(comm: &Comm, root: u32, port: impl FnOnce() -> Result<(Port, Option<Duration>)>) -> Result<Comm> {
-    over_line(comm, root, || port().and_then(|(port, limit)| port.dial(&deadline(limit))))
+    const USUAL: Duration = Duration::from_secs(180);
+    over_line(comm, root, || {
+        let (port, limit) = port()?;
+        port.dial(&deadline(limit.or(CONNECT_TIMEOUT.seconds()?).or(Some(USUAL))))
+    })
 }
 
 /// The intercommunicator with the process that makes the same call on the other end of a socket.

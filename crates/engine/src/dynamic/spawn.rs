@@ -10,7 +10,7 @@ use std::thread::JoinHandle;
 use striate_boot::spawn::{End, Order, Parent, Program, at_exit};
 use striate_shm::spawn_deaf;
 
-use super::{Port, connect, over_line};
+use super::{Port, over_line};
 use crate::host::{host, is_finalized};
 use crate::{Comm, Error, ErrorKind, Result, abort, jobs};
 
@@ -44,7 +44,7 @@ pub(super) fn family() -> u64 {
 /// In a job that was spawned, connects to its parent. All its ranks call it.
 pub(crate) fn meet_parent() -> Result {
     if let Some(parent) = host().parent {
-        *lock(&PARENT) = Some(connect(&Comm::of_engine(), 0, || Ok((Port(parent.port), None)))?);
+        *lock(&PARENT) = Some(over_line(&Comm::of_engine(), 0, || Port(parent.port).dial(&|| Ok(())))?);
     }
     Ok(())
 }

@@ -145,7 +145,8 @@ impl Comm {
     #[inline(always)]
     pub fn recv(&self, buffer: &Buffer, pattern: Pattern) -> Result<Completion> {
         if let (Source::Rank(rank), Some(key)) = (pattern.source, self.key(pattern))
-            && let Some(status) = state::lock().receive_directly(self.partners().peer(rank), key, buffer, None, || true)
+            && let Some(status) =
+                state::lock().receive_directly(self.partners().peer(rank), key, (buffer, false), None, || true)
         {
             return Ok(Completion { status, error: None, label: self.label() });
         }

@@ -114,13 +114,13 @@ fn hand_back(ring: &mut Receiver<Packet>, bulk: usize) {
 
 impl State {
     /// Receives a short message with no request, if it is the next cell from `peer` and no other receive or message
-    /// has a prior claim. If `patient()`, it allows a moment for the cell to come.
+    /// has a prior claim, and if it is `exact`ly as long as the buffer where that matters. If `patient()`, it allows a moment for the cell to come.
     #[inline(always)]
     pub fn receive_directly(
         &mut self,
         peer: PeerId,
         pattern: Key,
-        buffer: &Buffer,
+        (buffer, exact): (&Buffer, bool),
         combine: Option<&Combine>,
         patient: impl FnOnce() -> bool,
     ) -> Option<Status> {
@@ -154,7 +154,7 @@ impl State {
             Packet::Eager { stamp, key, total } if total == bulk.len() => (key, stamp, bulk.cast_const().cast(), total),
             _ => return None,
         };
-        if !pattern.admits(key) || len > buffer.len() || buffer.refuses(stamp, len) {
+        if !pattern.admits(key) || len > buffer.len() || exact && len < buffer.len() || buffer.refuses(stamp, len) {
             return None;
         }
         // SAFETY: the bytes are in the ring, and this side's until it advances.
@@ -206,7 +206,7 @@ impl State {
         let room = request.buffer.len();
         (request.role, request.remaining, request.status) =
             (Role::Committed, total, status(key, stamp, total.min(room)));
-        if total > room {
+        if total > room || request.exact && total < room {
             request.error = Some(truncated(key, total, room));
         }
     }

@@ -64,6 +64,8 @@ pub(crate) struct Request {
     pub role: Role,
     pub heir: Heir,
     pub label: u32,
+    /// A receive that a shorter message fails.
+    pub exact: bool,
     /// Bytes to transfer, or children to wait for.
     pub remaining: usize,
     pub key: Key,
@@ -96,7 +98,7 @@ impl Table {
         };
         let request = &mut self[index];
         (request.phase, request.role, request.heir, request.label) = (Phase::Pending, Role::Committed, heir, label);
-        (request.remaining, request.status) = (0, Status::EMPTY);
+        (request.remaining, request.status, request.exact) = (0, Status::EMPTY, false);
         if let Heir::Parent(parent) | Heir::StatusTo(parent) | Heir::Partitioned(parent) = heir {
             self[parent].remaining += 1;
         }
@@ -116,6 +118,7 @@ impl Table {
             role: Role::Committed,
             heir: Heir::Nobody,
             label: 0,
+            exact: false,
             remaining: 0,
             key: Key::default(),
             buffer: Buffer::EMPTY,

@@ -97,7 +97,9 @@ impl Shape<'_> {
     /// Checks a count and a datatype.
     #[inline(always)]
     pub fn new(count: Arg<i64>, datatype: Arg<DatatypeHandle>) -> Result<Self> {
-        let shape = Self { count: count.nonnegative(MPI_ERR_COUNT)?, datatype: Type::committed(datatype)? };
+        let elements = count.nonnegative(MPI_ERR_COUNT)?;
+        let found = Type::committed(datatype).or_else(move |error| excuse_null(error, elements, datatype))?;
+        let shape = Self { count: elements, datatype: found };
         match count.value.checked_mul(shape.datatype.size() as i64) {
             Some(_) => Ok(shape),
             None => Err(count.reject(MPI_ERR_COUNT, "makes more than 2^63 bytes")),
@@ -142,6 +144,12 @@ impl Shape<'_> {
         }
         Ok(found)
     }
+}
+
+/// MPICH needs no datatype for no elements, and programs rely on that.
+#[cold]
+fn excuse_null<'a>(error: Error, count: usize, datatype: Arg<DatatypeHandle>) -> Result<&'a Datatype> {
+    if count == 0 && datatype.value == MPI_DATATYPE_NULL { predefined::datatype(MPI_BYTE) } else { Err(error) }
 }
 
 /// Checks the three arguments that describe a message's data, and gives that data in the engine's terms.

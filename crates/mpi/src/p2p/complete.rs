@@ -81,19 +81,16 @@ impl<'a> Batch<'a> {
         report(completion, status)
     }
 
-    /// Concludes requests, each given as a status's place and its own index. If any has failed, each status gets its
-    /// own request's error code.
+    /// Concludes requests, each given as a status's place and its own index. Each status gets its own request's error
+    /// code. The standard asks for that only if one has failed, but programs read it after any such call of MPICH's.
     fn conclude_many(&mut self, places: impl Iterator<Item = (usize, usize)>, mut statuses: StatusPlaces) -> Result {
         let mut first: Option<Error> = None;
         for (place, index) in places {
             let outcome = self.conclude(index, &mut statuses.at(place));
-            if first.is_some() || outcome.is_err() {
-                statuses
-                    .at(place)
-                    .set_error(outcome.as_ref().map_or_else(|error| error.code("a request"), |()| MPI_SUCCESS.0));
-            }
+            statuses
+                .at(place)
+                .set_error(outcome.as_ref().map_or_else(|error| error.code("a request"), |()| MPI_SUCCESS.0));
             if let (None, Err(error)) = (&first, outcome) {
-                (0..place).for_each(|earlier| statuses.at(earlier).set_error(MPI_SUCCESS.0));
                 first = Some(error.in_status(index));
             }
         }
@@ -166,7 +163,7 @@ impl<'a> Batch<'a> {
     #[inline(always)]
     fn all(mut self, flag: Option<Out<i32>>, statuses: Statuses) -> Result {
         let (count, mut statuses) = (self.handles().len(), statuses.places(self.handles().len())?);
-        let reaped = self.reap(|index, found| statuses.at(index).set(found))?;
+        let reaped = self.reap(|index, found| statuses.at(index).set_whole(found))?;
         if self.block && reaped == count {
             return Ok(());
         }

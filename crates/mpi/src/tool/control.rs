@@ -71,17 +71,19 @@ pub fn mpi_t_cvar_read(handle: Address, buf: Arg<Address>) -> Result {
         Control { setting: setting @ Setting { kind: Kind::Text, .. }, count } => {
             buf.pointing_to::<_, OutText>(<*mut u8>::cast::<u8>)?.set(setting.text().as_bytes(), count).map(drop)
         }
-        Control { setting, .. } => buf.pointing_to::<*mut i32, Out<i32>>(<*mut u8>::cast)?.reply(setting.is_on()?),
+        Control { setting, .. } => {
+            let number = setting.text().to_string_lossy().parse().or_else(|_| setting.is_on().map(i32::from))?;
+            buf.pointing_to::<*mut i32, Out<i32>>(<*mut u8>::cast)?.reply(number)
+        }
     }
 }
 
 pub fn mpi_t_cvar_write(handle: Address, buf: Arg<Address>) -> Result {
-    let setting = control(handle)?.setting;
-    let value: &[u8] = match setting.kind {
-        Kind::Text => buf.pointing_to::<_, Text>(<*mut u8>::cast_const)?.bytes(),
-        Kind::Switch(_) if buf.pointing_to::<*mut i32, Out<i32>>(<*mut u8>::cast)?.get().value == 0 => b"off",
-        Kind::Switch(_) => b"on",
-    };
-    let class = if setting.settable { MPI_T_ERR_CVAR_SET_NOT_NOW } else { MPI_T_ERR_CVAR_SET_NEVER };
-    setting.set(OsStr::from_bytes(value).into()).then_some(()).ok_or_else(|| refusal(class))
+    let setting = Some(control(handle)?.setting).filter(|setting| setting.settable);
+    let setting = setting.ok_or_else(|| refusal(MPI_T_ERR_CVAR_SET_NEVER))?;
+    setting.set(match setting.kind {
+        Kind::Text => OsStr::from_bytes(buf.pointing_to::<_, Text>(<*mut u8>::cast_const)?.bytes()).into(),
+        Kind::Switch(_) => buf.pointing_to::<*mut i32, Out<i32>>(<*mut u8>::cast)?.get().value.to_string().into(),
+    });
+    Ok(())
 }
