@@ -134,6 +134,7 @@ int main(int argc, char **argv) {
     require(elements > 0 && elements < 1L << 31, "the size must be from 1 to 16,383 MiB");
     measure("3-D subarray", subarray(elements), argv[1], repeats);
     measure("cyclic, blocks of 64", cyclic(elements, 64), argv[1], repeats);
-    measure("cyclic, single elements", cyclic(elements, 1), argv[1], repeats);
+    /* Some libraries make a system call for each element here, and would take minutes over the whole size. */
+    measure("cyclic, single elements, 1/16 of the size", cyclic(elements / 16, 1), argv[1], repeats);
     return MPI_Finalize();
 }
