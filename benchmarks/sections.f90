@@ -13,11 +13,11 @@ program sections
   if (ranks /= 2) error stop 'run this on two ranks'
   allocate (cube(0:N + 1, 0:N + 1, 0:N + 1))
   if (rank == 0) print '(a)', '| data | bytes | as a section | copied by hand |', '|---|---|---|---|'
-  call compare('one number', cube(1:1, 1, 1:1), 5000)
-  call compare('a short row', cube(1, 1:8, 1:1), 5000)
-  call compare('a(1, :, :)', cube(1, 1:N, 1:N), 50)
-  call compare('a(:, 1, :)', cube(1:N, 1, 1:N), 50)
-  call compare('a(:, :, 1)', cube(1:N, 1:N, 1), 50)
+  call compare('one number', cube(1:1, 1, 1:1), 500)
+  call compare('a short row', cube(1, 1:8, 1:1), 500)
+  call compare('a(1, :, :)', cube(1, 1:N, 1:N), 20)
+  call compare('a(:, 1, :)', cube(1:N, 1, 1:N), 20)
+  call compare('a(:, :, 1)', cube(1:N, 1:N, 1), 20)
   call MPI_Finalize()
 
 contains

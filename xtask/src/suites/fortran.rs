@@ -15,9 +15,9 @@ const SECONDS: u32 = 300;
 /// The ScaLAPACK testers that are timed, with how many tests each passes on two ranks and on four or more.
 const TIMED: [(&str, [u32; 2]); 4] =
     [("xdlu", [60, 240]), ("xdllt", [108, 432]), ("xdqr", [88, 352]), ("xdinv", [160, 320])];
-/// The problems that have a tester in each precision.
-const PROBLEMS: [&str; 14] =
-    ["lu", "dblu", "dtlu", "gblu", "llt", "pbllt", "ptllt", "inv", "qr", "brd", "hrd", "trd", "ls", "sep"];
+/// The other testers in double precision that end with a summary.
+const UNTIMED: [&str; 12] =
+    ["xddblu", "xddtlu", "xdgblu", "xdpbllt", "xdptllt", "xdbrd", "xdhrd", "xdtrd", "xdls", "xdsep", "xdnep", "xzevc"];
 
 /// Debian's packages, unpacked in the cache.
 struct Packages {
@@ -50,7 +50,7 @@ impl Packages {
     }
 }
 
-/// ScaLAPACK's testers: on four ranks all of them, as Debian runs them, and otherwise four, timed beside MPICH.
+/// ScaLAPACK's testers: sixteen on the four ranks that their inputs are for, and otherwise four, timed beside MPICH.
 pub fn scalapack(site: &Site, ranks: u32) -> Result<Vec<Outcome>> {
     let wanted = ["scalapack-mpi-test", "scalapack-test-common", "libscalapack-mpich2.2", "libblas3", "liblapack3"];
     let packages = Packages::unpack(site, "scalapack", &[&wanted[..], &["libgfortran5"]].concat())?;
@@ -69,17 +69,14 @@ pub fn scalapack(site: &Site, ranks: u32) -> Result<Vec<Outcome>> {
         let is_right = passed_tests(&output).is_some_and(|count| expected.is_none_or(|expected| count == expected));
         anyhow::Ok((succeeded && is_right, output, start.elapsed().as_secs_f64()))
     };
-    let testers: Vec<String> = match ranks {
-        4 => PROBLEMS.iter().flat_map(|problem| ["s", "d", "c", "z"].map(|kind| format!("x{kind}{problem}"))).collect(),
-        _ => TIMED.iter().map(|&(name, _)| name.into()).collect(),
-    };
+    let testers = TIMED.iter().map(|&(name, _)| name).chain(UNTIMED.into_iter().filter(|_| ranks == 4));
     let mut outcomes = Vec::new();
     for tester in testers {
-        let (passed, output, ours) = run(site.mpiexec(ranks, SECONDS), &tester)?;
+        let (passed, output, ours) = run(site.mpiexec(ranks, SECONDS), tester)?;
         if ranks != 4 {
             // With more ranks than cores MPICH can take hours.
             let limit = 10 + 10 * ours as u32;
-            let theirs = match run(debian_mpiexec(ranks, limit), &tester) {
+            let theirs = match run(debian_mpiexec(ranks, limit), tester) {
                 Ok((true, _, seconds)) => format!("{seconds:.2} s"),
                 Ok((false, _, seconds)) => format!("failed or cut off after {seconds:.0} s"),
                 Err(_) => "no mpiexec.mpich on the PATH".into(),
