@@ -64,24 +64,30 @@ impl Content {
 
     #[inline(always)]
     fn check(self, envelope: Envelope) -> Result<Envelope> {
-        let form = if self.size == 0 { "a value of " } else { "" };
-        ensure!(self.admits(&envelope), Type, "{envelope}, where {form}{} was expected", self.name);
-        Ok(envelope)
+        if self.admits(&envelope) { Ok(envelope) } else { Err(self.wrong_type(envelope)) }
     }
 
-    /// The outcome of a receive into a buffer of `room` bytes.
+    #[cold]
+    fn wrong_type(self, envelope: Envelope) -> Error {
+        let form = if self.size == 0 { "a value of " } else { "" };
+        Error::new(ErrorKind::Type, format_args!("{envelope}, where {form}{} was expected", self.name))
+    }
+
+    /// The outcome of a receive into a buffer of `room` bytes. The completion is read where it is, field by field, as
+    /// copying it whole would stall on the narrow stores that have just made it.
     #[inline(always)]
-    pub fn received(self, Completion { status, error, .. }: Completion, room: usize) -> Result<Envelope> {
-        match error {
-            None => self.check(Envelope::new(status)),
-            Some(error) => Err(self.explain(error, status, room)),
+    pub fn received(self, completion: &engine::Result<Completion>, room: usize) -> Result<Envelope> {
+        match completion {
+            Ok(Completion { status, error: None, .. }) => self.check(Envelope::new(status)),
+            Ok(Completion { status, error: Some(error), .. }) => Err(self.explain(error, status, room)),
+            Err(fault) => Err(fault.clone().into()),
         }
     }
 
     #[cold]
-    fn explain(self, error: engine::Error, status: Status, room: usize) -> Error {
+    fn explain(self, error: &engine::Error, status: &Status, room: usize) -> Error {
         if error.kind() != engine::ErrorKind::Refused {
-            return error.into();
+            return error.clone().into();
         }
         let too_long =
             |it| Error::new(ErrorKind::Length, format_args!("{it}, and the buffer holds {}", room / self.size));
@@ -100,7 +106,7 @@ pub struct Envelope {
 
 impl Envelope {
     #[inline(always)]
-    fn new(Status { source, tag, bytes, stamp, .. }: Status) -> Self {
+    fn new(&Status { source, tag, bytes, stamp, .. }: &Status) -> Self {
         let source = if let engine::Source::Rank(rank) = source { rank } else { 0 };
         Self { source, tag: tag.unwrap_or(0), bytes, stamp }
     }
@@ -184,7 +190,7 @@ impl Comm {
         let (content, pattern) = (Content::of::<D::Elem>(), self.pattern(from.into(), tag.into())?);
         // SAFETY: `data` is borrowed until the blocking receive has ended.
         let buffer = unsafe { data.buffer_mut()? }.stamped(content.stamp);
-        content.received(self.engine().recv(&buffer, pattern)?, buffer.len())
+        content.received(&self.engine().recv(&buffer, pattern), buffer.len())
     }
 
     /// Receives a message of any length.
@@ -214,12 +220,12 @@ impl Comm {
     /// Waits for a message, and says what it is without receiving it.
     pub fn probe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Envelope> {
         let status = self.engine().probe(self.pattern(from.into(), tag.into())?, true)?;
-        Ok(Envelope::new(status.expect("a blocking probe finds a message")))
+        Ok(Envelope::new(&status.expect("a blocking probe finds a message")))
     }
 
     /// Like [`probe`](Self::probe), but does not wait.
     pub fn try_probe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Option<Envelope>> {
-        Ok(self.engine().probe(self.pattern(from.into(), tag.into())?, false)?.map(Envelope::new))
+        Ok(self.engine().probe(self.pattern(from.into(), tag.into())?, false)?.as_ref().map(Envelope::new))
     }
 
     #[inline(always)]
@@ -246,7 +252,7 @@ impl Comm {
         };
         let mut elements = zeros::<T>(status.bytes.div_ceil(size_of::<T>()))?;
         // SAFETY: the elements are unused until the receive has been waited for.
-        let completion = message.receive(unsafe { elements.buffer_mut()? })?.wait()?;
-        content.received(completion, status.bytes).map(|envelope| (elements, envelope))
+        let completion = message.receive(unsafe { elements.buffer_mut()? })?.wait();
+        content.received(&completion, status.bytes).map(|envelope| (elements, envelope))
     }
 }

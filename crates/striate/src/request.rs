@@ -59,7 +59,7 @@ impl Flight {
         let completion: Completion = self.id.wait()?;
         match self.expected {
             _ if completion.status.cancelled => Ok(Outcome::Cancelled),
-            Some((content, room)) => content.received(completion, room).map(Outcome::Received),
+            Some((content, room)) => content.received(&Ok(completion), room).map(Outcome::Received),
             None => Ok(completion.into_result().map(|_| Outcome::Done)?),
         }
     }

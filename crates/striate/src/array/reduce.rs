@@ -5,7 +5,7 @@
 
 use std::ops::ControlFlow;
 
-use striate_distribution::{Storage, Stretches, View};
+use striate_distribution::{Row, Storage, Stretches, View};
 
 use super::slice::indices;
 use super::{DistArray, Slice, SliceMut};
@@ -63,6 +63,14 @@ fn fold_in_lanes<T: Plain>(op: &impl Op<T>, so_far: Option<T>, values: &[T]) -> 
     fold(op, so_far, lanes.iter().flatten().chain(rest).copied())
 }
 
+/// Where the values of a row's stretches are kept, and how many of its elements lie in each.
+#[inline(always)]
+fn slots<T>(stretches: &Stretches, row: &Row, storage: &Storage) -> (impl Iterator<Item = usize> + use<T>, usize) {
+    let (first, stride) = stretches.place(row, storage);
+    let (slots, each) = if stride == 0 { (1, row.len) } else { (row.len, 1) };
+    (indices::<T>((first, stride), slots), each)
+}
+
 /// The totals of a slice's stretches, dealt out in order.
 struct Totals<T> {
     stretches: Stretches,
@@ -83,9 +91,7 @@ impl<T: Plain> Totals<T> {
         let (mut own, mut last) = (zeros(room)?, None);
         slice.view.for_each_row(comm.rank(), |row| {
             let mut values = indices::<T>(row.place(&places), row.len).map(|at| elements[at]);
-            let slots = stretches.place(&row, &storage);
-            let (slots, each) =
-                if slots.1 == 0 { (indices::<T>(slots, 1), row.len) } else { (indices::<T>(slots, row.len), 1) };
+            let (slots, each) = slots::<T>(&stretches, &row, &storage);
             for slot in slots {
                 let so_far = (last.replace(slot) == Some(slot)).then(|| own[slot]);
                 own[slot] = fold(op, so_far, values.by_ref().take(each)).expect("a row has elements");
@@ -150,13 +156,17 @@ impl<T: Plain, const N: usize> SliceMut<'_, T, N> {
 
         let (places, elements, mut last) = (self.array.storage(), self.array.as_slice_mut(), None);
         self.view.for_each_row(comm.rank(), |row| {
-            let slots = indices::<T>(stretches.place(&row, &storage), row.len);
-            for (at, slot) in indices::<T>(row.place(&places), row.len).zip(slots) {
+            let (slots, each) = slots::<T>(&stretches, &row, &storage);
+            let mut places = indices::<T>(row.place(&places), row.len);
+            for slot in slots {
                 if last != Some(slot) {
                     so_far = (last.is_some() || row.position > 0).then(|| own[slot]);
                     last = Some(slot);
                 }
-                elements[at] = *so_far.insert(append(&op, so_far, elements[at]));
+                so_far = places.by_ref().take(each).fold(so_far, |so_far, at| {
+                    elements[at] = append(&op, so_far, elements[at]);
+                    Some(elements[at])
+                });
             }
             ControlFlow::Continue(())
         });
