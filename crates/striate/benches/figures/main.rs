@@ -1,8 +1,8 @@
 //! Prints the figures of the Rust API as ratios from one run: `cargo bench -p striate`, on an idle machine.
 //!
 //! Each measurement is a job of its own, which prints lines of a name and a number. The C ping-pong runs on the tree
-//! at `STRIATE_PREFIX`, or on one that is built for it. `pdgemr2d` runs on whichever of Debian's MPICH and Open MPI
-//! has its ScaLAPACK installed.
+//! at `STRIATE_TEST_PREFIX`, or on one that is built for it. `pdgemr2d` runs on whichever of Debian's MPICH and Open
+//! MPI has its headers and its ScaLAPACK installed.
 
 mod jobs;
 
@@ -56,7 +56,7 @@ fn rust_job(name: &str) -> Result<Command> {
 }
 
 fn installed() -> Result<PathBuf> {
-    if let Some(prefix) = std::env::var_os("STRIATE_PREFIX") {
+    if let Some(prefix) = std::env::var_os("STRIATE_TEST_PREFIX") {
         return Ok(prefix.into());
     }
     let prefix = Path::new(env!("CARGO_TARGET_TMPDIR")).join("prefix");
