@@ -26,7 +26,8 @@ impl Header {
         let (version, width) = if text.len() + ALIGNMENT <= u16::MAX.into() { (1, 2) } else { (2, 4) };
         let start = MAGIC.len() + 2 + width;
         let len = (start + text.len() + 1).next_multiple_of(ALIGNMENT) - start;
-        [MAGIC, &[version, 0], &len.to_le_bytes()[..width], format!("{text:0$}\n", len - 1).as_bytes()].concat()
+        [MAGIC, &[version, 0], &len.to_le_bytes()[..width], text.as_bytes(), &vec![b' '; len - 1 - text.len()], b"\n"]
+            .concat()
     }
 
     /// Reads a header, and says how many bytes it has.
