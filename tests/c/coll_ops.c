@@ -179,3 +179,13 @@ CASE(a_broadcast_that_is_too_short_is_an_error, 2) {
     MPI_Ibcast(values, 1 + rank, MPI_INT, 0, MPI_COMM_WORLD, &request);
     CHECK_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE), rank ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
 }
+
+CASE(a_barrier_may_pass_a_nonblocking_call_on_some_ranks, 3) {
+    int sum = 0;
+    MPI_Request request;
+    if (rank == 0) MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Iallreduce(&size, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
+    if (rank != 0) MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_EQ(sum, 9);
+}

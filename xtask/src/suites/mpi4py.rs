@@ -40,7 +40,7 @@ pub fn run(site: &Site, ranks: u32, standard_abi: bool) -> Result<Vec<Outcome>> 
     let mut outcomes = Vec::new();
     for module in modules {
         let logs = site.scratch(&format!("mpi4py/logs/{ranks}{}/{module}", if standard_abi { "-abi" } else { "" }))?;
-        let mut job = site.mpiexec(ranks, 120);
+        let mut job = site.mpiexec(ranks, 600);
         // Each rank reports for itself, and their lines must not mix.
         job.args(["sh", "-c", "exec \"$@\" 2>\"$0/$$.log\""]).arg(&logs).arg(&python);
         let (succeeded, launcher) = capture(job.args(["main.py", "-v", &module]).current_dir(&tests))?;

@@ -23,8 +23,9 @@ pub use self::run::{Reduction, UserReduction};
 pub use self::settings::{FILE_VARIABLE, load, machine};
 use crate::{Buffer, Comm, RequestId, Result, jobs};
 
-/// Tags below this go round among calls that end; those from it on belong to persistent ones.
-const PERSISTENT_TAGS: u32 = 1 << 30;
+/// Blocking, nonblocking and persistent calls each go round so many tags of their own. As under MPICH, ranks may then
+/// interleave the kinds differently, which the standard forbids and mpi4py does.
+const TAGS: u32 = 1 << 29;
 
 /// One rank's part in a collective.
 #[derive(Clone, Copy)]
@@ -66,13 +67,15 @@ impl<'a> Collective<'a> {
 /// What a communicator keeps from one collective to the next.
 pub(crate) struct PerComm {
     calls: AtomicU32,
+    started_calls: AtomicU32,
     persistent_calls: AtomicU32,
     planner: Guarded<Option<Box<Planner>>>,
 }
 
 impl Default for PerComm {
     fn default() -> Self {
-        Self { calls: AtomicU32::new(0), persistent_calls: AtomicU32::new(0), planner: Guarded::new(None) }
+        let (calls, started_calls, persistent_calls) = Default::default();
+        Self { calls, started_calls, persistent_calls, planner: Guarded::new(None) }
     }
 }
 
@@ -80,7 +83,7 @@ impl Default for PerComm {
 #[inline(always)]
 fn count(calls: &AtomicU32) -> u32 {
     let before = calls.load(Ordering::Relaxed);
-    calls.store((before + 1) % PERSISTENT_TAGS, Ordering::Relaxed);
+    calls.store((before + 1) % TAGS, Ordering::Relaxed);
     before
 }
 
@@ -98,16 +101,16 @@ impl Comm {
     /// A persistent request, each start of which runs the collective on what the buffers then hold.
     pub fn persistent_collective(&self, collective: &Collective) -> Result<RequestId> {
         let schedule = self.with_planner(|planner| planner.schedule(collective))?;
-        self.job(PERSISTENT_TAGS + count(&self.coll.persistent_calls), schedule, collective.operands()).persistent()
+        self.job(2 * TAGS + count(&self.coll.persistent_calls), schedule, collective.operands()).persistent()
     }
 
     /// A nonblocking collective that has its place in the communicator's order, and is yet to be started.
     pub(crate) fn collective_job(&self, collective: &Collective) -> Result<Box<Job>> {
         let schedule = self.with_planner(|planner| planner.schedule(collective))?;
-        Ok(self.job(self.next_tag(), schedule, collective.operands()))
+        Ok(self.job(TAGS + count(&self.coll.started_calls), schedule, collective.operands()))
     }
 
-    /// The tag of the next collective.
+    /// The tag of the next blocking collective.
     #[inline(always)]
     pub(crate) fn next_tag(&self) -> u32 {
         count(&self.coll.calls)
