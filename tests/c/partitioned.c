@@ -46,6 +46,20 @@ CASE(a_partition_arrives_before_the_others_are_ready, 1) {
     CHECK_EQ(in[0], 5);
 }
 
+CASE(an_empty_partition_arrives_only_once_it_is_ready, 1) {
+    int there;
+    MPI_Request both[2];
+    MPI_Psend_init(NULL, 1, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_INFO_NULL, &both[0]);
+    MPI_Precv_init(NULL, 1, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_INFO_NULL, &both[1]);
+    for (int round = 0; round < 2; round++) {
+        MPI_Startall(2, both);
+        MPI_Parrived(both[1], 0, &there);
+        CHECK(!there);
+        MPI_Pready(0, both[0]);
+        MPI_Waitall(2, both, MPI_STATUSES_IGNORE);
+    }
+}
+
 CASE(pairs_form_in_the_order_of_setting_up_and_not_of_starting, 2) {
     int values[2] = {rank ? 0 : 10, rank ? 0 : 20};
     MPI_Request requests[2];

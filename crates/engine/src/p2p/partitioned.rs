@@ -30,8 +30,8 @@ pub(crate) struct Partitions {
     count: usize,
     /// The envelope of the cut; `None` for the null process.
     key: Option<Key>,
-    /// The sender's bytes in all, and in one piece. A receiver has zeros until it is told.
-    cut: Box<[usize; 2]>,
+    /// The sender's bytes in all and in one piece, and its pieces. A receiver has zeros until it is told.
+    cut: Box<[usize; 3]>,
     /// Whether the cut has been sent, or received.
     introduced: bool,
     /// For each piece, how many partitions are not ready, or 1 until it has arrived.
@@ -117,7 +117,7 @@ impl RequestId {
             let whole = state.partitions(index)?;
             whole.missing[number] -= 1;
             if whole.missing[number] == 0 {
-                if let Some((peer, (key, bytes))) = peer.zip(whole.piece(number)).filter(|(_, (_, b))| !b.is_empty()) {
+                if let Some((peer, (key, bytes))) = peer.zip(whole.piece(number)) {
                     state.send(peer, key, &bytes, Mode::Standard, 0, Heir::Parent(index))?;
                 }
                 state.count_down(index, 1);
@@ -138,7 +138,11 @@ impl RequestId {
                 return Err(misuse("is not a receive"));
             }
             let (len, piece) = (whole.buffer.len() / whole.count, whole.cut[1].max(1));
-            let pieces = whole.missing.get(partition * len / piece..((partition + 1) * len).div_ceil(piece));
+            // An empty partition has no piece of its own, and waits for all.
+            let pieces = match len {
+                0 => Some(&whole.missing[..]),
+                _ => whole.missing.get(partition * len / piece..((partition + 1) * len).div_ceil(piece)),
+            };
             Ok(!pending || whole.introduced && pieces.is_some_and(|pieces| pieces.iter().all(|&missing| missing == 0)))
         };
         Ok(wait::test(|state| look(state).map(|there| there.then_some(())).transpose())?.transpose()?.is_some())
@@ -163,7 +167,7 @@ impl State {
                 *ready = vec![false; count];
                 let peer = peer.filter(|_| !introduced);
                 whole.missing = (0..count).step_by(together).map(|first| together.min(count - first)).collect();
-                *whole.cut = [whole.buffer.len(), whole.buffer.len() / count.max(1) * together];
+                *whole.cut = [whole.buffer.len(), whole.buffer.len() / count.max(1) * together, whole.missing.len()];
                 whole.introduced = true;
                 let (pieces, cut) = (whole.missing.len(), whole.cut());
                 self.requests[index].remaining += pieces;
@@ -186,8 +190,7 @@ impl State {
 
     fn expect_pieces(&mut self, index: u32) -> Result {
         let whole = self.partitions(index)?;
-        let ([sent, piece], room) = (*whole.cut, whole.buffer.len());
-        let pieces = sent.div_ceil(piece.max(1));
+        let ([sent, _, pieces], room) = (*whole.cut, whole.buffer.len());
         (whole.introduced, whole.missing) = (true, vec![1; pieces]);
         self.requests[index].status.bytes = sent.min(room);
         if sent > room {
