@@ -95,10 +95,11 @@ impl Header<'_> {
         let names = defined.map(|(name, _)| name).chain(listed.map(str::trim));
         let is_constant =
             |name: &&str| name.starts_with("MPI_") && !name.contains(|c: char| c.is_lowercase() || c == '(');
-        // These guard MPICH's headers, and number its functions for a profiling interface of its own.
+        // These guard MPICH's headers, number its functions for a profiling interface of its own, or pad its enums.
         let is_standard = |name: &&str| {
             !["_INCLUDED", "_DEFINED", "MPI_ABI"].iter().any(|end| name.ends_with(end))
                 && (macros.contains(&format!("#define {name} ")) || !name.ends_with("_T"))
+                && !(name.starts_with("MPI_T_") && name.ends_with("_INVALID") && !name.contains("_ERR_"))
         };
         Ok(names.filter(is_constant).filter(is_standard).map(String::from).collect())
     }

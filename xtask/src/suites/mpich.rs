@@ -74,7 +74,8 @@ fn prepare(site: &Site, fortran: bool) -> Result<PathBuf> {
             configure.arg("--disable-fortran");
         }
         step(configure.args(["--enable-threads=multiple", "--enable-xfail", "CFLAGS=-O0"]))?;
-        step(Command::new("make").current_dir(root.join("util")))?;
+        // Otherwise the tests' threads meet at a barrier that spins, which takes minutes when they outnumber the cores.
+        step(Command::new("make").arg("CPPFLAGS=-DHAVE_PTHREAD_BARRIER_INIT").current_dir(root.join("util")))?;
         // Tests with large datatypes spend most of their time filling and checking buffers in this library.
         step(Command::new("make").arg("CFLAGS=-O2").current_dir(root.join("dtpools")))
     })?;
