@@ -97,9 +97,10 @@ impl Header<'_> {
             |name: &&str| name.starts_with("MPI_") && !name.contains(|c: char| c.is_lowercase() || c == '(');
         // These guard MPICH's headers, number its functions for a profiling interface of its own, or pad its enums.
         let is_standard = |name: &&str| {
-            !["_INCLUDED", "_DEFINED", "MPI_ABI"].iter().any(|end| name.ends_with(end))
-                && (macros.contains(&format!("#define {name} ")) || !name.ends_with("_T"))
-                && !(name.starts_with("MPI_T_") && name.ends_with("_INVALID") && !name.contains("_ERR_"))
+            let guards = ["_INCLUDED", "_DEFINED", "MPI_ABI"].iter().any(|end| name.ends_with(end));
+            let numbers = name.ends_with("_T") && !macros.contains(&format!("#define {name} "));
+            let pads = name.starts_with("MPI_T_") && name.ends_with("_INVALID") && !name.contains("_ERR_");
+            !(guards || numbers || pads)
         };
         Ok(names.filter(is_constant).filter(is_standard).map(String::from).collect())
     }
