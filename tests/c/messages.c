@@ -277,3 +277,18 @@ CASE(as_in_mpich_no_elements_need_no_type_and_waitall_clears_the_error_field, 1)
     MPI_Waitall(2, requests, statuses);
     CHECK(statuses[0].MPI_ERROR == MPI_SUCCESS && statuses[1].MPI_ERROR == MPI_SUCCESS);
 }
+
+CASE(a_sessions_buffer_serves_only_its_own_communicators, 1) {
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm, twin;
+    return_errors();
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
+    MPI_Group_from_session_pset(session, "mpi://SELF", &group);
+    MPI_Comm_create_from_group(group, "buffered", MPI_INFO_NULL, MPI_ERRORS_RETURN, &comm);
+    MPI_Comm_dup(comm, &twin);
+    MPI_Session_attach_buffer(session, MPI_BUFFER_AUTOMATIC, 0);
+    CHECK_EQ(MPI_Bsend(&size, 1, MPI_INT, 0, 0, twin), MPI_SUCCESS);
+    CHECK_CLASS(MPI_Bsend(&size, 1, MPI_INT, 0, 0, WORLD), MPI_ERR_BUFFER);
+    MPI_Session_finalize(&session);
+}

@@ -30,3 +30,27 @@ CASE(atomic_calls_check_the_types_of_data_that_exists, 1) {
     CHECK(cell == 1 && seen == 0);
     MPI_Win_free(&win);
 }
+
+static int hint_is(MPI_Win win, const char *key, const char *wanted) {
+    char value[64] = "";
+    int length = sizeof value, found;
+    MPI_Info info;
+    MPI_Win_get_info(win, &info);
+    MPI_Info_get_string(info, key, &length, value, &found);
+    MPI_Info_free(&info);
+    return !strcmp(value, wanted);
+}
+
+CASE(well_formed_hints_are_remembered, 1) {
+    void *base;
+    MPI_Win win;
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "alloc_shared_noncontig", "true");
+    MPI_Info_set(info, "accumulate_ordering", "waw, rar");
+    MPI_Info_set(info, "no_locks", "perhaps");
+    MPI_Win_allocate_shared(8, 1, info, MPI_COMM_WORLD, &base, &win);
+    CHECK(hint_is(win, "alloc_shared_noncontig", "true") && hint_is(win, "accumulate_ordering", "rar,waw"));
+    CHECK(hint_is(win, "no_locks", "false"));
+    MPI_Win_free(&win);
+}

@@ -100,6 +100,8 @@ pub fn source(name: &str) -> PathBuf {
 pub const C_FLAGS: [&str; 5] = ["-O1", "-g", "-Wall", "-Wextra", "-Werror"];
 
 /// Compiles `tests/c/NAME.c` with the installed `mpicc`, once in a process, and gives the program's path.
+///
+/// A name of the form `NAME.abi` is compiled for the standard ABI.
 pub fn compile(name: &str) -> PathBuf {
     static PROGRAMS: Mutex<BTreeMap<String, Arc<OnceLock<PathBuf>>>> = Mutex::new(BTreeMap::new());
     let program = PROGRAMS.lock().unwrap().entry(name.into()).or_default().clone();
@@ -107,7 +109,8 @@ pub fn compile(name: &str) -> PathBuf {
         // Another process may be running the program, so the new one is renamed into place.
         let scratch = tempfile::tempdir_in(products()).unwrap();
         let (new, program) = (scratch.path().join("new"), products().join(format!("c-{}", name.replace('/', "-"))));
-        tool("mpicc").args(C_FLAGS).arg(source(name)).args(["-pthread", "-lm", "-o"]).arg(&new).run().success();
+        let (compiler, file) = name.strip_suffix(".abi").map_or(("mpicc", name), |file| ("mpicc_abi", file));
+        tool(compiler).args(C_FLAGS).arg(source(file)).args(["-pthread", "-lm", "-o"]).arg(&new).run().success();
         fs::rename(new, &program).unwrap();
         program
     };

@@ -1,12 +1,13 @@
 //! Joins and leaves the job, and holds what never changes in between.
 
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use striate_boot::Boot;
 use striate_boot::spawn::Parent;
 use striate_shm::{Cores, Handover, Mailbox, Name, RingSize, Segment, fetch_segment};
 
+use crate::mutex::hold;
 use crate::state::{self, State};
 use crate::{Comm, Result, dynamic, p2p, settings, wait};
 
@@ -67,7 +68,7 @@ struct Life {
 
 fn life() -> MutexGuard<'static, Life> {
     static LIFE: Mutex<Life> = Mutex::new(Life { users: 0, boot: None });
-    LIFE.lock().unwrap_or_else(PoisonError::into_inner)
+    hold(&LIFE)
 }
 
 #[inline(always)]

@@ -4,11 +4,12 @@
 //! other's segment. A job is let go some time after its last process has ended, and its peers are never used again.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError, RwLock};
+use std::sync::Mutex;
 
 use striate_shm::{Cores, Doorman, Mailbox, Name, Segment};
 
 use crate::host::{Crowding, host};
+use crate::mutex::hold;
 use crate::rma::service;
 use crate::state::{self, Peer, State};
 use crate::{Error, ErrorKind, Group, PeerId, Result};
@@ -26,10 +27,10 @@ impl Job {
 }
 
 /// The other jobs. It changes only under the engine's lock, and the helper thread reads it without that.
-static OTHERS: RwLock<Vec<Job>> = RwLock::new(Vec::new());
+static OTHERS: Mutex<Vec<Job>> = Mutex::new(Vec::new());
 
 fn others() -> Vec<Job> {
-    OTHERS.read().unwrap_or_else(PoisonError::into_inner).clone()
+    hold(&OTHERS).clone()
 }
 
 fn find(id: u64) -> Option<Job> {
@@ -93,7 +94,7 @@ pub(crate) fn review_crowding() {
 /// Unless `to_stranger`, the reader has attached this process's own job.
 pub(crate) fn describe(group: &Group, to_stranger: bool) -> Result<Vec<u64>> {
     static DOORMAN: Mutex<Option<Doorman>> = Mutex::new(None);
-    let mut doorman = DOORMAN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut doorman = hold(&DOORMAN);
     if doorman.is_none() && (to_stranger || has_others()) {
         *doorman = Some(Doorman::hire(|id| Some(find(id)?.segment))?);
     }
@@ -131,7 +132,7 @@ fn attach(segment: Segment) -> Result<Job> {
     }
     let job = Job { segment: Box::leak(Box::new(segment)), first: state.peers.len() as u32 };
     state.peers.extend((0..job.segment.ranks()).map(|rank| Peer::new(job.segment, rank)));
-    OTHERS.write().unwrap_or_else(PoisonError::into_inner).push(job);
+    hold(&OTHERS).push(job);
     review_crowding();
     Ok(job)
 }
@@ -159,7 +160,7 @@ impl State {
                 self.past_traffic = (self.past_traffic.0 + ring.traffic().0, self.past_traffic.1 + ring.traffic().1);
             }
         }
-        OTHERS.write().unwrap_or_else(PoisonError::into_inner).retain(|other| other.first != job.first);
+        hold(&OTHERS).retain(|other| other.first != job.first);
         job.segment.retire();
         Ok(())
     }

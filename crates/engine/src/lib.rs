@@ -16,6 +16,7 @@ mod exchange;
 mod group;
 mod host;
 mod jobs;
+mod mutex;
 mod p2p;
 mod request;
 pub mod rma;

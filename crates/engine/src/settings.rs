@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 use std::{env, fmt};
 
 use striate_layout::Isa;
 
+use crate::mutex::hold;
 use crate::{Error, ErrorKind, Result};
 
 const PREFIX: &str = "STRIATE_";
@@ -64,7 +65,7 @@ const INTERNAL: [&str; 5] = ["TICKET", "REDIRECT_TO", "WRAPPING", "TEST_", "SUIT
 
 fn overrides() -> MutexGuard<'static, BTreeMap<&'static str, OsString>> {
     static OVERRIDES: Mutex<BTreeMap<&str, OsString>> = Mutex::new(BTreeMap::new());
-    OVERRIDES.lock().unwrap_or_else(PoisonError::into_inner)
+    hold(&OVERRIDES)
 }
 
 impl Setting {

@@ -25,7 +25,8 @@ pub fn imb(site: &Site) -> Result<Vec<Outcome>> {
                 _ => job.arg(&program).args(["-npmin", &ranks.to_string(), "-iter", "3", "-msglog", "0:20"]),
             };
             let (succeeded, output) = capture(&mut job)?;
-            let finished = output.contains("# Benchmarking") && output.contains("All processes entering MPI_Finalize");
+            let last_words = if name == "IMB-MT" { "AllReduceMT" } else { "All processes entering MPI_Finalize" };
+            let finished = output.contains("# Benchmarking") && output.contains(last_words);
             outcomes.push(outcome(format!("{name} {ranks}"), succeeded && finished, output));
         }
     }

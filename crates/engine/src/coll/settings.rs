@@ -3,12 +3,13 @@
 use std::hash::BuildHasher;
 use std::io::Read;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::{env, fs};
 
 use rustc_hash::FxBuildHasher;
 use striate_tune::{Forced, Table};
 
+use crate::mutex::hold;
 use crate::settings::{CHANGES, COLL, COLL_SHOW, Kind, Setting, TUNE, TUNE_FILE, say};
 
 /// The variable that names a tuning file.
@@ -32,8 +33,7 @@ impl Settings {
     /// Those of this moment.
     pub fn current() -> Arc<Self> {
         static LATEST: Mutex<Option<(usize, Arc<Settings>)>> = Mutex::new(None);
-        let (changes, mut latest) =
-            (CHANGES.load(Ordering::Relaxed), LATEST.lock().unwrap_or_else(PoisonError::into_inner));
+        let (changes, mut latest) = (CHANGES.load(Ordering::Relaxed), hold(&LATEST));
         latest.take_if(|(seen, _)| *seen != changes);
         latest.get_or_insert_with(|| (changes, Arc::new(Self::read()))).1.clone()
     }

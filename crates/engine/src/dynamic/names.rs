@@ -5,17 +5,18 @@
 
 use std::collections::BTreeMap;
 use std::io::{ErrorKind::AddrInUse, Read};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use striate_shm::local::{self, Desk};
 
 use super::spawn::family;
 use crate::comm::digest;
+use crate::mutex::hold;
 use crate::{Error, ErrorKind, Result};
 
 fn published() -> MutexGuard<'static, BTreeMap<Vec<u8>, Vec<Desk>>> {
     static PUBLISHED: Mutex<BTreeMap<Vec<u8>, Vec<Desk>>> = Mutex::new(BTreeMap::new());
-    PUBLISHED.lock().unwrap_or_else(PoisonError::into_inner)
+    hold(&PUBLISHED)
 }
 
 /// The sockets of a name: within this family of jobs, and among all.

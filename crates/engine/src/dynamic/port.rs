@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::{fmt, io};
 
 use striate_shm::local::{self, Listener};
 
+use crate::mutex::hold;
 use crate::{Error, ErrorKind, Result, wait};
 
 /// Opens every line. It changes with what is said on one.
@@ -25,7 +26,7 @@ pub(super) type Hope<'a> = &'a dyn Fn() -> Result;
 
 fn open_ports() -> MutexGuard<'static, BTreeMap<Port, Arc<Listener>>> {
     static OPEN: Mutex<BTreeMap<Port, Arc<Listener>>> = Mutex::new(BTreeMap::new());
-    OPEN.lock().unwrap_or_else(PoisonError::into_inner)
+    hold(&OPEN)
 }
 
 fn refusal(why: impl fmt::Display) -> Error {

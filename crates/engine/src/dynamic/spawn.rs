@@ -4,7 +4,7 @@
 //! job fails, this one is aborted; if this one fails, that one is killed. After finalising, the root waits for it at
 //! exit, so that whoever started the first job sees them all end.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 use striate_boot::spawn::{End, Order, Parent, Program, at_exit};
@@ -12,11 +12,8 @@ use striate_shm::spawn_deaf;
 
 use super::{Port, over_line};
 use crate::host::{host, is_finalized};
+use crate::mutex::hold;
 use crate::{Comm, Error, ErrorKind, Result, abort, jobs};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 static PARENT: Mutex<Option<Comm>> = Mutex::new(None);
 static WATCHERS: Mutex<Watchers> = Mutex::new(Watchers { running: Vec::new(), status: 0 });
@@ -44,14 +41,14 @@ pub(super) fn family() -> u64 {
 /// In a job that was spawned, connects to its parent. All its ranks call it.
 pub(crate) fn meet_parent() -> Result {
     if let Some(parent) = host().parent {
-        *lock(&PARENT) = Some(over_line(&Comm::of_engine(), 0, || Port(parent.port).dial(&|| Ok(())))?);
+        *hold(&PARENT) = Some(over_line(&Comm::of_engine(), 0, || Port(parent.port).dial(&|| Ok(())))?);
     }
     Ok(())
 }
 
 /// The intercommunicator with the group that spawned this job, if one did. Only the first call gets it.
 pub fn take_parent() -> Option<Comm> {
-    lock(&PARENT).take()
+    hold(&PARENT).take()
 }
 
 /// Starts a job of the root's `programs`, and gives the intercommunicator with it. All members of `comm` call it.
@@ -64,8 +61,8 @@ pub fn spawn(comm: &Comm, root: u32, programs: impl FnOnce() -> Result<Vec<Progr
         let universe_size = host().job.universe_size.unwrap_or(0).max(both);
         let order = Order { asker: std::process::id(), parent, universe_size, programs };
         let line = launch(order).and_then(|stage| {
-            let line = port.answer(&|| lock(&stage).check())?;
-            let mut stage = lock(&stage);
+            let line = port.answer(&|| hold(&stage).check())?;
+            let mut stage = hold(&stage);
             stage.check()?;
             *stage = Stage::Connected;
             Ok(line)
@@ -87,27 +84,27 @@ fn launch(order: Order) -> Result<Arc<Mutex<Stage>>> {
     let shared = stage.clone();
     let watcher = spawn_deaf("striate-spawn", move || watch(order.run(), &shared))?;
     at_exit(outlast);
-    let mut watchers = lock(&WATCHERS);
+    let mut watchers = hold(&WATCHERS);
     watchers.running.retain(|thread| !thread.is_finished());
     watchers.running.push(watcher);
     Ok(stage)
 }
 
 fn watch(end: End, stage: &Mutex<Stage>) {
-    if let stage @ Stage::Starting = &mut *lock(stage) {
+    if let stage @ Stage::Starting = &mut *hold(stage) {
         return *stage = Stage::Stillborn(end);
     }
     if let Some(failure) = &end.failure {
         abort(end.status.into(), &format!("a job that it spawned has failed: {failure}"));
     }
-    let mut watchers = lock(&WATCHERS);
+    let mut watchers = hold(&WATCHERS);
     watchers.status = if watchers.status == 0 { end.status } else { watchers.status };
     jobs::review_crowding();
 }
 
 /// Waits for the spawned jobs, unless this process is leaving them in the lurch, and gives any status that failed.
 fn outlast() -> Option<u8> {
-    let running = is_finalized().then(|| std::mem::take(&mut lock(&WATCHERS).running))?;
+    let running = is_finalized().then(|| std::mem::take(&mut hold(&WATCHERS).running))?;
     running.into_iter().for_each(|thread| drop(thread.join()));
-    Some(lock(&WATCHERS).status).filter(|&status| status != 0)
+    Some(hold(&WATCHERS).status).filter(|&status| status != 0)
 }

@@ -5,12 +5,13 @@
 //! the buffer differently, so the first round opens with the sender's cut.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rustc_hash::FxHashMap;
 
 use super::{Key, Mode, Source};
 use crate::comm::derived_context;
+use crate::mutex::hold;
 use crate::request::{Heir, Recipe, misuse};
 use crate::state::{self, State};
 use crate::{Buffer, Comm, Error, ErrorKind, PeerId, Phase, RequestId, Result, Status, wait};
@@ -84,7 +85,7 @@ impl Comm {
     }
 
     fn pair(&self, sends: bool, other: u32, tag: u32) -> Key {
-        let mut pairings = self.pairings.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pairings = hold(&self.pairings.0);
         let serial = *pairings.entry((sends, other, tag)).and_modify(|serial| *serial += 1).or_default();
         let source = if sends { self.rank() } else { other };
         Key { context: derived_context((self.context(), tag, serial)), source, tag: CUT }

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 
 use super::{Heir, Phase, RequestId, Status};
 use crate::host::host;
+use crate::mutex::hold;
 use crate::{Result, state};
 
 type Work = Pin<Box<dyn Future<Output = Result<Status>> + Send>>;
@@ -26,13 +27,9 @@ static WAITING: Mutex<BTreeMap<u32, Waker>> = Mutex::new(BTreeMap::new());
 /// Whether `WOKEN` has any. It is a hint, which changes only under that lock.
 static ANY_WOKEN: AtomicBool = AtomicBool::new(false);
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Wake for Task {
     fn wake(self: Arc<Self>) {
-        let mut woken = lock(&WOKEN);
+        let mut woken = hold(&WOKEN);
         woken.push_back(self);
         ANY_WOKEN.store(true, Ordering::Relaxed);
         drop(woken);
@@ -42,7 +39,7 @@ impl Wake for Task {
 
 impl Task {
     fn poll(self: &Arc<Self>) {
-        let (waker, mut work) = (Waker::from(self.clone()), lock(&self.work));
+        let (waker, mut work) = (Waker::from(self.clone()), hold(&self.work));
         let polled = work.as_mut().map(|work| work.as_mut().poll(&mut Context::from_waker(&waker)));
         let Some(Poll::Ready(outcome)) = polled else { return };
         *work = None;
@@ -64,7 +61,7 @@ pub(crate) fn any_woken() -> bool {
 /// Takes one woken task as far as it goes. The caller must not hold the engine's lock.
 #[cold]
 pub(crate) fn run_woken() {
-    let mut woken = lock(&WOKEN);
+    let mut woken = hold(&WOKEN);
     let task = woken.pop_front();
     ANY_WOKEN.store(!woken.is_empty(), Ordering::Relaxed);
     drop(woken);
@@ -74,7 +71,7 @@ pub(crate) fn run_woken() {
 /// Wakes the task that awaits a request.
 #[cold]
 pub(super) fn wake_heir(request: u32) {
-    let waker = lock(&WAITING).remove(&request);
+    let waker = hold(&WAITING).remove(&request);
     waker.into_iter().for_each(Waker::wake);
 }
 
@@ -102,7 +99,7 @@ impl RequestId {
                 return Poll::Ready(state.requests.take(index).into_result());
             }
             state.requests[index].heir = Heir::Task;
-            lock(&WAITING).insert(index, context.waker().clone());
+            hold(&WAITING).insert(index, context.waker().clone());
             Poll::Pending
         };
         std::future::poll_fn(poll).await

@@ -63,7 +63,7 @@ impl Action {
         if let Self::CompareAndSwap = self { packed / 2 } else { packed }
     }
 
-    /// Acts on the target from `position` on. The caller keeps other accumulates away.
+    /// Carries out an atomic action on the target from `position` on. The caller keeps other accumulates away.
     pub fn apply(self, target: &Buffer, position: usize, packed: &mut [u8]) {
         let mut stage = [MaybeUninit::<u8>::uninit(); STAGE];
         let (old, len) = (stage.as_mut_ptr().cast::<u8>(), self.target_len(packed.len()));
@@ -71,8 +71,7 @@ impl Action {
         // before it is read; the buffer checks its own side.
         unsafe {
             match (self, target.part(position, len).contiguous()) {
-                (Self::Put, _) => target.write(position, packed.as_ptr(), len),
-                (Self::Get, _) => target.read(position, packed.as_mut_ptr(), len),
+                (Self::Put | Self::Get, _) => unreachable!("plain copies need no stage"),
                 (Self::Accumulate { kernel, fetch: false }, Some(first)) => {
                     kernel.apply(first, packed.as_ptr(), first, len)
                 }

@@ -1,10 +1,11 @@
 //! The epochs of a window: fences, locks, and post-start-complete-wait.
 
+use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicU8, Ordering, fence};
-use std::sync::{MutexGuard, PoisonError};
 
 use super::{LockKind, Window, link};
 use crate::host::{Crowding, host};
+use crate::mutex::hold;
 use crate::{Buffer, Error, ErrorKind, Group, Mode, Pattern, Phase, RequestId, Requests, Result, Source, wait};
 
 const POSTED: u32 = 0;
@@ -57,7 +58,7 @@ impl Window {
     }
 
     fn cohorts(&self) -> MutexGuard<'_, Cohorts> {
-        self.cohorts.lock().unwrap_or_else(PoisonError::into_inner)
+        hold(&self.cohorts)
     }
 
     #[inline(always)]

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
@@ -16,6 +16,7 @@ use striate_shm::{Channel, Inbox, spawn_deaf};
 use super::action::Action;
 use super::link::{Order, SHAPES};
 use crate::host::host;
+use crate::mutex::hold;
 use crate::{Buffer, Error, ErrorKind, Result, jobs};
 
 /// How long the helper stays awake after its last request.
@@ -45,7 +46,7 @@ static EXPOSED: AtomicUsize = AtomicUsize::new(0);
 
 /// Holding this keeps every other accumulate out of this process's private windows.
 pub(super) fn lock() -> MutexGuard<'static, Option<Service>> {
-    SERVICE.lock().unwrap_or_else(PoisonError::into_inner)
+    hold(&SERVICE)
 }
 
 /// Begins to serve a window, which exposes nothing yet. The first one starts the helper.
