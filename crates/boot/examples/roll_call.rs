@@ -5,6 +5,7 @@ use striate_boot::{Boot, Error};
 fn main() -> Result<(), Error> {
     let greeting = |rank| format!("hello from rank = {rank}");
     let mut boot = Boot::from_env()?;
+    let hosts = boot.hosts()?;
     boot.put(&format!("greeting {}", boot.rank()), &greeting(boot.rank()))?;
     boot.fence()?;
     for rank in 0..boot.size() {
@@ -14,6 +15,7 @@ fn main() -> Result<(), Error> {
     }
     if boot.rank() == 0 {
         println!("{} ranks of {} answered", boot.size(), boot.job());
+        hosts.inspect(|hosts| println!("their hosts are {hosts:?}"));
     }
     boot.finalize()
 }

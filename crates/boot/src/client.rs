@@ -8,7 +8,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::spawn::Parent;
 use crate::wire::{self, Lines, Message, escape, unescape};
-use crate::{Error, discover};
+use crate::{Error, Ticket, discover, mapping};
 
 /// A process's membership of its job. Hold one at a time.
 #[derive(Debug)]
@@ -104,6 +104,31 @@ impl Boot {
     /// Who spawned the job, if anybody did.
     pub fn parent(&self) -> Option<Parent> {
         self.parent
+    }
+
+    /// For each rank the index of its host, numbered from 0 in order of first appearance; `None` if all share one.
+    ///
+    /// Every rank must call it at the same point: under a launcher that does not know, it takes a fence.
+    pub fn hosts(&mut self) -> Result<Option<Vec<u32>>, Error> {
+        let Some(seat) = discover::seat()?.filter(|_| self.size > 1) else { return Ok(None) };
+        if seat.ticket.is_some() {
+            let Some(text) = &seat.mapping else { return Ok(None) };
+            let damaged = || Error::Variable { name: Ticket::VARIABLE, value: text.clone(), expected: "a mapping" };
+            return mapping::parse(text, self.size).map(mapping::renumber).ok_or_else(damaged);
+        }
+        match self.get(mapping::KEY).map(|text| mapping::parse(&text, self.size)) {
+            Ok(Some(hosts)) => Ok(mapping::renumber(hosts)),
+            // A mapping that outgrows a value is left out.
+            Ok(None) | Err(Error::Missing(_)) => self.compare_host_names(),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn compare_host_names(&mut self) -> Result<Option<Vec<u32>>, Error> {
+        let key = |rank| format!("striate-host-name-{rank}");
+        self.put(&key(self.rank), std::fs::read_to_string("/proc/sys/kernel/hostname")?.trim())?;
+        self.fence()?;
+        Ok(mapping::renumber((0..self.size).map(|rank| self.get(&key(rank))).collect::<Result<Vec<_>, _>>()?))
     }
 
     /// Publishes a value, which every rank can get after the next fence. Put each key once in a job.

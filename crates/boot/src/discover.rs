@@ -10,6 +10,7 @@ use std::os::unix::net::{SocketAddr, UnixStream};
 use std::os::unix::process::parent_id;
 use std::sync::OnceLock;
 
+use crate::wire::Message;
 use crate::{Error, Ticket, lifeline};
 
 /// A process's place in a launched job.
@@ -19,6 +20,8 @@ pub(crate) struct Seat {
     pub size: u32,
     /// Present under `striate run`.
     pub ticket: Option<Ticket>,
+    /// The ticket's [mapping](crate::mapping), which it has only in a job on several hosts.
+    pub mapping: Option<String>,
     /// Stays open for the life of the process: children tell from it that the seat is taken.
     pub stream: ManuallyDrop<UnixStream>,
 }
@@ -78,7 +81,8 @@ fn take_seat() -> Result<Option<Seat>, Error> {
     if let Some(ticket) = ticket.as_ref().filter(|ticket| ticket.launcher != parent_id()) {
         hold_lifeline(ticket);
     }
-    Ok(Some(Seat { rank, size, ticket, stream: ManuallyDrop::new(stream) }))
+    let mapping = variable(Ticket::VARIABLE).and_then(|text| Some(Message(&text).field(Ticket::HOSTS)?.to_owned()));
+    Ok(Some(Seat { rank, size, ticket, mapping, stream: ManuallyDrop::new(stream) }))
 }
 
 /// Takes `fd`, if it is an inherited socket, and keeps it from children. Also gives its inode.
@@ -159,7 +163,6 @@ fn foreign_launcher(variable: impl Fn(&str) -> Option<String>) -> Option<Error> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::wire::Message;
 
     fn verdict(environment: &str) -> String {
         let found = foreign_launcher(|name| Message(environment).field(name).map(String::from));

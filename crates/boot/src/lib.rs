@@ -13,6 +13,7 @@ mod discover;
 mod error;
 #[cfg(target_os = "linux")]
 pub mod lifeline;
+pub mod mapping;
 mod quota;
 #[cfg(target_os = "linux")]
 pub mod spawn;

@@ -27,6 +27,8 @@ pub struct Ticket {
 impl Ticket {
     /// The environment variable that carries a ticket.
     pub const VARIABLE: &str = "STRIATE_TICKET";
+    /// The name of the word that follows the ticket in a job on several hosts, and holds its [mapping](crate::mapping).
+    pub const HOSTS: &str = "hosts";
 
     /// Reads a ticket. One of another version gives `None`, and its holder then speaks plain PMI.
     pub fn parse(text: &str) -> Option<Ticket> {

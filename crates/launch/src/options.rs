@@ -241,6 +241,11 @@ impl Parser {
             "timeout" => self.timeout = Some(self.text().and_then(|text| seconds(&self.flag, &text))?),
             "q" | "quiet" => self.options.quiet = true,
 
+            "check" => self.set_for_ranks("STRIATE_CHECK", "1"),
+            "verbose-comm" => self.set_for_ranks("STRIATE_VERBOSE", "1"),
+            "no-hang-report" => self.set_for_ranks("STRIATE_HANG_REPORT", "off"),
+            "iface" | "interface" => self.value().map(|name| self.set_for_ranks("STRIATE_INTERFACE", name))?,
+
             // These ask for what Striate does anyway, or choose among ways to reach other hosts.
             "oversubscribe"
             | "allow-run-as-root"
@@ -254,7 +259,7 @@ impl Parser {
             | "disable-x"
             | "enable-x"
             | "disable-hostname-propagation" => {}
-            "launcher" | "launcher-exec" | "bootstrap" | "bootstrap-exec" | "iface" | "rmk" | "demux" | "localhost" => {
+            "launcher" | "launcher-exec" | "bootstrap" | "bootstrap-exec" | "rmk" | "demux" | "localhost" => {
                 self.value()?;
             }
             "mca" | "gmca" | "omca" | "prtemca" | "pmixmca" => self.ignore(2)?,
@@ -266,6 +271,10 @@ impl Parser {
             },
         }
         Ok(())
+    }
+
+    fn set_for_ranks(&mut self, name: &str, value: impl Into<OsString>) {
+        self.options.environment.set.push((name.into(), value.into()));
     }
 
     /// Open MPI's `-x`. Before the first program it holds for all of them.
@@ -400,6 +409,14 @@ mod tests {
         assert_eq!(options.apps[0].command, ["a", "-n", "5", "--help"]);
         assert_eq!(options.apps[1].environment.set, [("K".into(), "-v".into())]);
         assert_eq!(options.size(), 3);
+    }
+
+    #[test]
+    fn some_options_only_set_a_variable() {
+        let options = parse("--check --verbose-comm --no-hang-report -iface ib0 a").unwrap();
+        let set = options.environment.set.iter().map(|(name, value)| format!("{}={}", name.display(), value.display()));
+        let expected = ["STRIATE_CHECK=1", "STRIATE_VERBOSE=1", "STRIATE_HANG_REPORT=off", "STRIATE_INTERFACE=ib0"];
+        assert_eq!(set.collect::<Vec<_>>(), expected);
     }
 
     #[test]
