@@ -1,6 +1,6 @@
-/* Striate's additions to MPI: plans that copy between any two block-cyclic distributions.
+/* Striate's additions to MPI: plans that copy between any two block-cyclic distributions, and datatypes explained.
  *
- * A plan sends at most one message to each rank, and making one takes no time for each element. All functions are
+ * A plan sends at most one message to each rank, and making one takes no time for each element. Its functions are
  * collective, return an MPI error code, and raise errors on the handler of the plan's communicator.
  * For the standard ABI, include mpi_abi.h first. */
 #ifndef STRIATE_H
@@ -54,6 +54,14 @@ int striate_plan_execute(striate_plan plan, const void *source, void *target);
 
 /* Frees a plan, and sets it to NULL. */
 int striate_plan_free(striate_plan *plan);
+
+/* The most characters in an explanation, with its terminator. */
+#define STRIATE_MAX_EXPLANATION 8192
+
+/* Stores some lines for a person about a message of count of a datatype, which need not be committed: the size, the
+ * bounds, the simplified layout, the kernel that moves it, and a picture of its bytes. text has room for capacity
+ * characters, and what does not fit is left out. The call is local. */
+int striate_type_explain(MPI_Datatype datatype, MPI_Count count, char text[], int capacity);
 
 #ifdef __cplusplus
 }

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod compiler;
+mod explain;
 mod info;
 mod modules;
 mod tune;
@@ -38,6 +39,8 @@ enum Command {
     Fort(Verbatim),
     /// Shows the kernels and the message protocols in use
     Info(info::Info),
+    /// Shows a datatype's size, bounds, simplified layout and kernel, and draws its bytes
+    Explain(explain::Explain),
     /// Times the algorithms of collectives on this machine, and writes the best to a file
     Tune(tune::Tune),
     /// Starts the job that MPI_Comm_spawn has ordered
@@ -83,6 +86,7 @@ impl Command {
             Command::Cc(Verbatim { words }) => compiler::run(Language::C, words, &prefix()?),
             Command::Cxx(Verbatim { words }) => compiler::run(Language::Cxx, words, &prefix()?),
             Command::Fort(Verbatim { words }) => compiler::run(Language::Fortran, words, &prefix()?),
+            Command::Explain(explain) => print(explain.report()?.as_bytes()),
             Command::Info(info) => print(info.report()?.as_bytes()),
             Command::Spawn => Ok(striate_launch::run_spawned(&prefix()?)),
             Command::Tune(tune) => tune.run(&prefix()?),

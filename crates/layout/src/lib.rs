@@ -18,6 +18,7 @@
 mod blocks;
 mod cursor;
 mod datatype;
+mod explain;
 mod isa;
 mod kernel;
 mod layout;

@@ -73,6 +73,7 @@ mod dynamic;
 pub mod embed;
 mod environment;
 mod errors;
+mod explain;
 mod file;
 mod fortran;
 mod group;

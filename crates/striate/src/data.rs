@@ -22,6 +22,25 @@ pub trait Data: Sealed {
     /// `self` stays in place and unchanged for as long as an operation uses the buffer, and none writes to it.
     #[doc(hidden)]
     unsafe fn buffer(&self) -> Result<Buffer>;
+
+    /// Where the elements are.
+    #[doc(hidden)]
+    fn byte_layout(&self) -> Result<Layout>;
+}
+
+/// Says how some data would be sent: its size and bounds in bytes, its simplified layout, the kernel that packs it, and
+/// a picture. It needs no job.
+///
+/// ```
+/// let matrix = striate::ndarray::Array2::<f64>::zeros((4, 8));
+/// let text = striate::explain(&matrix.column(2))?;
+/// assert!(text.contains("4 x 8 B, stride 64") && text.contains("#......."));
+/// assert!(striate::explain(&matrix)?.contains("256 B, contiguous"));
+/// assert!(striate::explain(&striate::Selection::indices([0, 2, 7]).of(&[0u8; 8])?)?.contains("#.#....#"));
+/// # Ok::<(), striate::Error>(())
+/// ```
+pub fn explain(data: &(impl Data + ?Sized)) -> Result<String> {
+    Ok(data.byte_layout()?.explain())
 }
 
 /// [`Data`] that can also be received into.
@@ -42,6 +61,10 @@ impl<T: Plain> Data for [T] {
         // SAFETY: the caller's promise.
         Ok(unsafe { Buffer::bytes(self.as_ptr().cast(), size_of_val(self)) })
     }
+
+    fn byte_layout(&self) -> Result<Layout> {
+        Ok(Layout::run(size_of_val(self))?)
+    }
 }
 
 impl<T: Plain> DataMut for [T] {
@@ -58,6 +81,11 @@ pub(crate) fn repeat<T>(inner: &Layout, count: usize, stride: isize) -> Result<L
     Ok(inner.repeated(count, stride.saturating_mul(size_of::<T>() as isize))?)
 }
 
+fn layout_of<T, D: Dimension>(array: &ArrayRef<T, D>) -> Result<Layout> {
+    let mut axes = array.shape().iter().zip(array.strides()).rev();
+    axes.try_fold(Layout::run(size_of::<T>())?, |inner, (&len, &stride)| repeat::<T>(&inner, len, stride))
+}
+
 /// # Safety
 /// That of [`Buffer::bytes`], for the array's elements. `first` is its own pointer.
 unsafe fn strided<T, D: Dimension>(array: &ArrayRef<T, D>, first: *const T) -> Result<Buffer> {
@@ -65,9 +93,7 @@ unsafe fn strided<T, D: Dimension>(array: &ArrayRef<T, D>, first: *const T) -> R
         // SAFETY: the caller's promise.
         return Ok(unsafe { Buffer::bytes(first.cast(), array.len() * size_of::<T>()) });
     }
-    let mut axes = array.shape().iter().zip(array.strides()).rev();
-    let layout =
-        axes.try_fold(Layout::run(size_of::<T>())?, |inner, (&len, &stride)| repeat::<T>(&inner, len, stride))?;
+    let layout = layout_of(array)?;
     // SAFETY: the layout names the array's elements, for which the caller vouches.
     Ok(unsafe { Buffer::laid_out(first.cast(), layout) })
 }
@@ -80,6 +106,10 @@ impl<T: Plain, D: Dimension> Data for ArrayRef<T, D> {
     unsafe fn buffer(&self) -> Result<Buffer> {
         // SAFETY: the caller's promise.
         unsafe { strided(self, self.as_ptr()) }
+    }
+
+    fn byte_layout(&self) -> Result<Layout> {
+        layout_of(self)
     }
 }
 
@@ -103,6 +133,10 @@ macro_rules! through {
             unsafe fn buffer(&self) -> Result<Buffer> {
                 // SAFETY: the target stays in place and unchanged for as long as `self` does.
                 unsafe { <$target>::buffer(self) }
+            }
+
+            fn byte_layout(&self) -> Result<Layout> {
+                <$target as Data>::byte_layout(self)
             }
         }
     )*};

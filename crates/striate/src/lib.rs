@@ -24,6 +24,7 @@
 //! | get, put and atomics | [`Window`], [`Selection`] |
 //! | distributed arrays | [`DistArray`], [`Axis`], [`section!`], [`Plan`], [`upc`] |
 //! | unstructured meshes | [`Ghosts`] |
+//! | seeing how data is laid out | [`explain`] |
 //! | C libraries that use MPI | `MpiComm`, with the feature `mpi` |
 //!
 //! A *collective* call is made by all ranks of a communicator, in the same order on each, and by one thread at a time.
@@ -77,7 +78,7 @@ pub use self::array::{
     Axis, Dims, DistArray, Global, Local, Number, Plan, RemoteArray, Section, Slice, SliceMut, Stencil, Subscript,
 };
 pub use self::comm::Comm;
-pub use self::data::{Data, DataMut};
+pub use self::data::{Data, DataMut, explain};
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::ghosts::Ghosts;
 pub use self::job::{Job, run};

@@ -142,6 +142,10 @@ macro_rules! readable {
                 // SAFETY: the layout lies within the slice, for which the caller vouches.
                 Ok(unsafe { Buffer::laid_out(self.slice.as_ptr().cast(), self.layout.clone()) })
             }
+
+            fn byte_layout(&self) -> Result<Layout> {
+                Ok(self.layout.clone())
+            }
         }
     )*};
 }

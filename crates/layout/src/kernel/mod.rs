@@ -162,7 +162,7 @@ unsafe fn move_row(isa: Isa, way: Way, ends: Ends, body: &Body, row: Level, any_
     // SAFETY: the module's contract.
     unsafe {
         match body {
-            Body::Blocks(blocks) if any_order && blocks.len() <= Blocks::RECORD && row.count > 2 => {
+            Body::Blocks(blocks) if moves_as_records(blocks, row.count, any_order) => {
                 record::move_records(isa, way, ends, blocks, row);
             }
             Body::Blocks(blocks) => {
@@ -173,8 +173,14 @@ unsafe fn move_row(isa: Isa, way: Way, ends: Ends, body: &Body, row: Level, any_
     }
 }
 
+/// Whether `count` turns of a list go to the kernel for arrays of structs.
+#[inline]
+pub(crate) fn moves_as_records(blocks: &Blocks, count: usize, any_order: bool) -> bool {
+    any_order && blocks.len() <= Blocks::RECORD && count > 2
+}
+
 /// If the innermost level skips through lines that an outer one comes back to, makes that one the second.
-fn bring_forward_transposed(levels: &mut [Level]) -> bool {
+pub(crate) fn bring_forward_transposed(levels: &mut [Level]) -> bool {
     let inner = levels[0];
     let stride = |level: &Level| if inner.from.abs() > inner.to.abs() { level.from } else { level.to }.unsigned_abs();
     let finest = (1..levels.len()).filter(|&index| levels[index].count > 1).min_by_key(|&index| stride(&levels[index]));
