@@ -1,0 +1,73 @@
+//! The thread that keeps the network moving while no caller polls it.
+//!
+//! To sleep on the provider's descriptor all the time would cost a switch of threads for every frame. So while callers
+//! poll, it only looks now and then whether they still do.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use crate::{Net, Result};
+
+/// Between two looks at the callers; twice this is the longest that frames lie unseen.
+const NAP: Duration = Duration::from_millis(2);
+/// Sleeps that the descriptor should end have a limit all the same, which grows from the first to the longest.
+const FIRST_SLEEP: Duration = Duration::from_micros(200);
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+
+impl Net {
+    /// Starts the thread. It calls `attend` whenever something has happened.
+    pub fn hire_watchman(&'static self, attend: fn()) -> Result {
+        Ok(striate_shm::spawn_deaf("striate-network", move || drop(self.keep_watch(attend))).map(drop)?)
+    }
+
+    /// Tells the thread that the caller is about to sleep.
+    pub fn hand_over(&self) {
+        self.handed_over.store(self.polls.load(Ordering::Relaxed), Ordering::Relaxed);
+        // The counter is full only if the thread has many wake-ups to see already.
+        let _ = rustix::io::write(&self.wake, &1u64.to_ne_bytes());
+    }
+
+    fn sleep(&self, on: Option<BorrowedFd>, limit: Duration) {
+        let mut watched = [self.wake.as_fd(), on.unwrap_or(self.wake.as_fd())].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        // Every way out means the same: look again.
+        let _ = poll(&mut watched, Timespec::try_from(limit).ok().as_ref());
+        if !watched[0].revents().is_empty() {
+            let _ = rustix::io::read(&self.wake, &mut [0; 8]);
+        }
+    }
+
+    fn keep_watch(&self, attend: fn()) -> Result {
+        let (mut seen, mut limit) = (0, FIRST_SLEEP);
+        while !self.dismissed.load(Ordering::Relaxed) {
+            let polls = self.polls.load(Ordering::Relaxed);
+            if std::mem::replace(&mut seen, polls) != polls && self.handed_over.load(Ordering::Relaxed) != polls {
+                limit = FIRST_SLEEP;
+                self.sleep(None, NAP);
+                continue;
+            }
+            let (moved, may_sleep, descriptor, needs_polling) = self.with(|post| {
+                if self.dismissed.load(Ordering::Relaxed) {
+                    return (false, false, None, false);
+                }
+                let moved = post.progress();
+                (moved, !moved && post.endpoint.may_sleep(), post.endpoint.wait, post.needs_polling())
+            })?;
+            if moved || self.has_waiting(crate::Channel::Service) || self.has_waiting(crate::Channel::Calls) {
+                attend();
+            }
+            limit = if moved { FIRST_SLEEP } else { (limit * 2).min(LONGEST_SLEEP) };
+            if may_sleep {
+                // SAFETY: the descriptor is the provider's until the process exits, and is only polled.
+                let on = descriptor.map(|descriptor| unsafe { BorrowedFd::borrow_raw(descriptor) });
+                self.sleep(on, if on.is_none() || needs_polling { limit.min(NAP) } else { limit });
+            } else if !moved && limit > NAP {
+                // Some providers keep saying that they have work while they wait for a peer.
+                self.sleep(None, FIRST_SLEEP);
+            }
+        }
+        Ok(())
+    }
+}
