@@ -28,6 +28,8 @@ pub enum ErrorKind {
     Service,
     /// A job could not be spawned.
     Spawn,
+    /// Another host cannot be reached.
+    Network,
     /// A call on a file failed.
     File(FileFault),
 }
@@ -94,6 +96,12 @@ impl From<striate_shm::Error> for Error {
 impl From<striate_boot::Error> for Error {
     fn from(cause: striate_boot::Error) -> Self {
         Self::new(ErrorKind::Startup, cause)
+    }
+}
+
+impl From<striate_fabric::Error> for Error {
+    fn from(cause: striate_fabric::Error) -> Self {
+        Self::new(ErrorKind::Network, cause)
     }
 }
 

@@ -2,12 +2,15 @@
 
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
 
 use striate_boot::Boot;
 use striate_boot::spawn::Parent;
 use striate_shm::{Cores, Handover, Mailbox, Name, RingSize, Segment, fetch_segment};
 
+use crate::comm::digest;
 use crate::mutex::hold;
+use crate::network::{self, Whereabouts};
 use crate::state::{self, State};
 use crate::{Comm, Result, dynamic, p2p, settings, wait};
 
@@ -34,6 +37,14 @@ pub(crate) struct Host {
     pub segment: Segment,
     pub rings: RingSize,
     pub parent: Option<Parent>,
+    /// The number of each rank's host, if there are several.
+    pub hosts: Option<Vec<u32>>,
+    /// Every pair of ranks goes through the network.
+    pub forced: bool,
+    /// How many ranks take turns on a core where that is worst, rounded up. It is the same on all of them.
+    pub ranks_per_core: u32,
+    /// Other hosts of the job are containers on this machine, and all their ranks outnumber its cores.
+    machine_is_crowded: bool,
     crowding: AtomicU8,
 }
 
@@ -76,29 +87,85 @@ pub(crate) fn host() -> &'static Host {
     HOST.get().expect("the engine is initialised before it is used")
 }
 
+pub(crate) fn is_joined() -> bool {
+    HOST.get().is_some()
+}
+
+/// Gives the ranks of a host the segment that the `first` of them makes, unless that is `alone`. It has one fence.
+fn share_segment(boot: &mut Boot, first: u32, make: impl FnOnce() -> Result<Segment>, alone: bool) -> Result<Segment> {
+    let key = format!("striate-segment-{first}");
+    if boot.rank() != first {
+        boot.fence()?;
+        return Ok(fetch_segment(&boot.get(&key)?)?);
+    }
+    let (segment, handover) = (make()?, (!alone).then(Handover::listen).transpose()?);
+    handover.iter().try_for_each(|handover| boot.put(&key, handover.name()))?;
+    if boot.size() > 1 {
+        boot.fence()?;
+    }
+    handover.map_or(Ok(()), |handover| handover.serve(&segment))?;
+    Ok(segment)
+}
+
+/// Opens the endpoint, and gives the host's segment with this rank's share of the job's addresses in it.
+fn share_addresses(boot: &mut Boot, hosts: Option<&[u32]>) -> Result<Segment> {
+    let (rank, size, job) = (boot.rank(), boot.size(), digest(boot.job()));
+    let is_local = |other: &u32| hosts.is_none_or(|hosts| hosts[*other as usize] == hosts[rank as usize]);
+    let local: Vec<u32> = (0..size).filter(is_local).collect();
+    Whereabouts::own(network::open(Name { job, rank }, size, hosts.is_none())?).publish(boot)?;
+    let make = || Ok(Segment::create_part(job, size, local.len() as u32)?);
+    let segment = share_segment(boot, local[0], make, local.len() == 1)?;
+    let mut share = (local.partition_point(|&other| other < rank) as u32..size).step_by(local.len());
+    share.try_for_each(|other| Whereabouts::fetch(boot, &segment, other))?;
+    Ok(segment)
+}
+
 impl Host {
     fn join(boot: &mut Boot) -> Result<Self> {
-        const KEY: &str = "striate-segment";
         let (rank, size) = (boot.rank(), boot.size());
         settings::check(rank == 0)?;
         let quota = if size > 1 || boot.parent().is_some() { striate_boot::cpu_quota() } else { None };
-        let segment = if rank > 0 {
-            boot.fence()?;
-            fetch_segment(&boot.get(KEY)?)?
-        } else {
-            let segment = Segment::create(size)?;
-            if size > 1 {
-                let handover = Handover::listen()?;
-                boot.put(KEY, handover.name())?;
-                boot.fence()?;
-                handover.serve(&segment)?;
-            }
-            segment
+        let (hosts, forced) = (boot.hosts()?, network::is_forced()?);
+        let segment = match forced || hosts.is_some() {
+            true => share_addresses(boot, hosts.as_deref())?,
+            false => share_segment(boot, 0, || Ok(Segment::create(size)?), size == 1)?,
         };
         segment.join(rank, quota)?;
-        let crowding = AtomicU8::new(Crowding::of(size, Cores::of([&segment].into_iter())) as u8);
-        let job = JobInfo { rank, size, appnum: boot.appnum(), universe_size: boot.universe_size() };
-        Ok(Self { job, segment, rings: p2p::ring_size(size), parent: boot.parent(), crowding })
+        let cores = Cores::of([&segment].into_iter());
+        let [on_machine, ranks_per_core] = match hosts {
+            Some(_) => Whereabouts::ranks_per_core(&segment, rank),
+            None => [1, size.div_ceil(cores.allowed.min(cores.quota).max(1))],
+        };
+        let host = Self {
+            job: JobInfo { rank, size, appnum: boot.appnum(), universe_size: boot.universe_size() },
+            rings: p2p::ring_size(segment.present()),
+            parent: boot.parent(),
+            segment,
+            hosts,
+            forced,
+            ranks_per_core,
+            machine_is_crowded: on_machine > 1,
+            crowding: AtomicU8::new(0),
+        };
+        host.set_crowding(Crowding::of(host.segment.present(), cores));
+        Ok(host)
+    }
+
+    /// The number of a rank's host within the job.
+    pub fn host_of(&self, rank: u32) -> u32 {
+        self.hosts.as_ref().map_or(0, |hosts| hosts[rank as usize])
+    }
+
+    /// Whether a rank of this job is reached through the network.
+    pub fn is_far(&self, rank: u32) -> bool {
+        rank != self.job.rank && (self.forced || self.host_of(rank) != self.host_of(self.job.rank))
+    }
+
+    /// The first rank of each other host.
+    pub fn other_hosts(&self) -> impl Iterator<Item = u32> {
+        let mut next = 0;
+        let firsts = (0..self.job.size).filter(move |&rank| (self.host_of(rank) == next).then(|| next += 1).is_some());
+        firsts.filter(|&rank| self.host_of(rank) != self.host_of(self.job.rank))
     }
 
     #[inline]
@@ -121,6 +188,10 @@ impl Host {
     }
 
     pub fn set_crowding(&self, crowding: Crowding) {
+        let crowding = match crowding {
+            Crowding::Roomy if self.machine_is_crowded => Crowding::SharedCores,
+            crowding => crowding,
+        };
         self.crowding.store(crowding as u8, Ordering::Relaxed);
     }
 }
@@ -156,9 +227,20 @@ pub fn finalize() -> Result {
     if last {
         Comm::of_engine().barrier()?;
         wait::wait_for(|| "messages to leave".into(), |state| (!state.owes_messages()).then_some(()))?;
-        life().boot.take().map_or(Ok(()), |mut boot| boot.finalize())?;
+        let boot = life().boot.take();
+        boot.map_or(Ok(()), leave)?;
     }
     Ok(())
+}
+
+fn leave(mut boot: Boot) -> Result {
+    if let Some(net) = network::get() {
+        // A process that exits takes with it what its connections still hold.
+        net.settle(Duration::from_secs(2));
+        net.hand_over();
+        boot.fence()?;
+    }
+    Ok(boot.finalize()?)
 }
 
 /// Ends the whole job with `code`, and shows `message`. It works at any time, also before [`init`].

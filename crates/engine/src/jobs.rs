@@ -1,15 +1,17 @@
 //! The jobs whose processes this one can reach: its own, and those that it has been connected with.
 //!
 //! Each job's ranks are consecutive peers. Before any message passes between two jobs, both sides have attached the
-//! other's segment. A job is let go some time after its last process has ended, and its peers are never used again.
+//! other's segment, or a stand-in for it if they meet through the network. A job is let go some time after its last process has ended, and its peers are never used again.
 
 use std::ops::Range;
 use std::sync::Mutex;
 
-use striate_shm::{Cores, Doorman, Mailbox, Name, Segment};
+use striate_shm::{Cores, Doorman, Mailbox, Name, Note, Segment};
 
+use crate::comm::digest;
 use crate::host::{Crowding, host};
 use crate::mutex::hold;
+use crate::network::{self, Whereabouts};
 use crate::rma::service;
 use crate::state::{self, Peer, State};
 use crate::{Error, ErrorKind, Group, PeerId, Result};
@@ -18,6 +20,7 @@ use crate::{Error, ErrorKind, Group, PeerId, Result};
 struct Job {
     segment: &'static Segment,
     first: u32,
+    ranks_per_core: u32,
 }
 
 impl Job {
@@ -34,8 +37,13 @@ fn others() -> Vec<Job> {
 }
 
 fn find(id: u64) -> Option<Job> {
-    let own = Job { segment: &host().segment, first: 0 };
-    if own.segment.id() == id { Some(own) } else { others().into_iter().find(|job| job.segment.id() == id) }
+    let own = Job { segment: &host().segment, first: 0, ranks_per_core: host().ranks_per_core };
+    if own.segment.id() == id { Some(own) } else { hold(&OTHERS).iter().find(|job| job.segment.id() == id).copied() }
+}
+
+/// The peer with a name, if its job is attached.
+pub(crate) fn peer(name: Name) -> Option<PeerId> {
+    find(name.job).filter(|job| name.rank < job.segment.ranks()).map(|job| PeerId(job.first + name.rank))
 }
 
 /// The peer behind a ring's writer, and its mailbox.
@@ -66,75 +74,114 @@ pub(crate) fn has_others() -> bool {
     !others().is_empty()
 }
 
-/// How many processes take turns on each core, rounded up. It is the same for all members of the groups.
-pub(crate) fn ranks_per_core<'a>(groups: impl Iterator<Item = &'a Group> + Clone) -> u32 {
-    let mut jobs = vec![&host().segment];
-    if groups.clone().any(leaves_own) {
-        jobs = groups.flat_map(Group::peers).map(|peer| home(peer).0).collect();
-        jobs.sort_by_key(|segment| segment.id());
-        jobs.dedup_by_key(|segment| segment.id());
+/// Whether this process reaches any member of a group through the network.
+pub(crate) fn has_far(group: &Group) -> bool {
+    network::get().is_some() && {
+        let state = state::lock();
+        group.peers().any(|peer| state.peers[peer.0 as usize].far)
     }
-    let (ranks, cores) = demand(&jobs);
-    ranks.div_ceil(cores.allowed.min(cores.quota).max(1))
 }
 
-fn demand(jobs: &[&Segment]) -> (u32, Cores) {
-    (jobs.iter().map(|segment| segment.ranks()).sum(), Cores::of(jobs.iter().copied()))
+/// A number that this process shares with those of its own job on its host.
+pub(crate) fn own_segment() -> u64 {
+    digest((host().segment.id(), host().host_of(host().job.rank)))
+}
+
+/// How many processes take turns on each core, rounded up. It is the same for all members of the groups, so it cannot
+/// depend on how this process reaches them.
+pub(crate) fn ranks_per_core<'a>(groups: impl Iterator<Item = &'a Group> + Clone) -> u32 {
+    if !groups.clone().any(leaves_own) {
+        return host().ranks_per_core;
+    }
+    let jobs = groups.flat_map(Group::peers).filter_map(|peer| find(name(peer).job));
+    jobs.map(|job| job.ranks_per_core).max().unwrap_or(1)
 }
 
 /// Works out again whether the running processes of all attached jobs outnumber their cores.
 pub(crate) fn review_crowding() {
-    let running = others().into_iter().map(|job| job.segment).filter(|segment| !segment.is_abandoned());
-    let (ranks, cores) = demand(&running.chain([&host().segment]).collect::<Vec<_>>());
-    host().set_crowding(Crowding::of(ranks, cores));
+    let others = others().into_iter().map(|job| job.segment);
+    let mut running: Vec<_> = others.filter(|segment| segment.present() > 0 && !segment.is_abandoned()).collect();
+    running.push(&host().segment);
+    let ranks = running.iter().map(|segment| segment.present()).sum();
+    host().set_crowding(Crowding::of(ranks, Cores::of(running.into_iter())));
 }
 
-/// Describes a group for a process of any job: a doorman, and then the job, first rank and length of each run.
+/// Consecutive ranks of a job: its number, size and ranks for each core, and the first rank and the length.
+type Run = [u64; 5];
+
+/// Describes a group for a process of any job: a doorman, and then its runs.
 ///
 /// Unless `to_stranger`, the reader has attached this process's own job.
 pub(crate) fn describe(group: &Group, to_stranger: bool) -> Result<Vec<u64>> {
     static DOORMAN: Mutex<Option<Doorman>> = Mutex::new(None);
     let mut doorman = hold(&DOORMAN);
-    if doorman.is_none() && (to_stranger || has_others()) {
+    if doorman.is_none() && network::get().is_none() && (to_stranger || has_others()) {
         *doorman = Some(Doorman::hire(|id| Some(find(id)?.segment))?);
     }
-    let mut runs: Vec<[u64; 3]> = Vec::new();
+    let mut runs: Vec<Run> = Vec::new();
     for Name { job, rank } in group.peers().map(name) {
         match runs.last_mut() {
-            Some([last, first, len]) if *last == job && *first + *len == rank.into() => *len += 1,
-            _ => runs.push([job, rank.into(), 1]),
+            Some([last, _, _, first, len]) if *last == job && *first + *len == rank.into() => *len += 1,
+            _ => {
+                let per_core = find(job).map_or(1, |job| job.ranks_per_core);
+                runs.push([
+                    job,
+                    find(job).map_or(0, |job| job.segment.ranks()).into(),
+                    per_core.into(),
+                    rank.into(),
+                    1,
+                ]);
+            }
         }
     }
     Ok([&[doorman.as_ref().map_or(0, Doorman::number)], runs.as_flattened()].concat())
 }
 
-/// The group that another process has [described](describe). Jobs that are new here are attached.
-pub(crate) fn recognise(words: &[u64]) -> Result<Group> {
+/// Whether all that some [descriptions](describe) name is of this process's own job.
+pub(crate) fn are_own(descriptions: [&[u64]; 2]) -> bool {
+    let mut runs = descriptions.into_iter().flat_map(|words| words.get(1..).unwrap_or_default().as_chunks().0);
+    runs.all(|run: &Run| run[0] == host().segment.id())
+}
+
+/// The group that another process has [described](describe). Jobs that are new here are attached: through the network
+/// if there are `notes` on where its members are.
+pub(crate) fn recognise(words: &[u64], notes: Option<&[Note]>) -> Result<Group> {
+    /// No job is larger.
+    const MOST_RANKS: u64 = 1 << 24;
     let garbled = || Error::new(ErrorKind::Argument, "another process described a group that cannot exist");
     let (&doorman, runs) = words.split_first().ok_or_else(garbled)?;
     let mut peers = Vec::new();
-    for &[id, first, len] in runs.as_chunks().0 {
+    for &[id, ranks, per_core, first, len] in runs.as_chunks().0 {
         let job = match find(id) {
             Some(job) => job,
-            None => attach(Doorman::ask(doorman, id)?)?,
+            None if !(1..=MOST_RANKS).contains(&ranks) => return Err(garbled()),
+            None if notes.is_some() => attach(Segment::stand_in(id, ranks as u32)?, per_core as u32),
+            None => attach(Doorman::ask(doorman, id)?, per_core as u32),
         };
         let end = first.checked_add(len).filter(|&end| end <= job.segment.ranks().into()).ok_or_else(garbled)?;
         peers.extend((first..end).map(|rank| PeerId(job.first + rank as u32)));
     }
+    for note in notes.unwrap_or_default() {
+        let unreachable = || Error::new(ErrorKind::Network, "a process of the other group cannot use the network");
+        let owner = Whereabouts::read(note).ok_or_else(unreachable)?.address.owner();
+        let (segment, rank) = home(peer(owner).ok_or_else(garbled)?);
+        segment.set_note(rank, note);
+    }
     Ok(Group::from_peers(peers))
 }
 
-fn attach(segment: Segment) -> Result<Job> {
+fn attach(segment: Segment, ranks_per_core: u32) -> Job {
     let mut state = state::lock();
     // Another thread may have been quicker.
     if let Some(job) = find(segment.id()) {
-        return Ok(job);
+        return job;
     }
-    let job = Job { segment: Box::leak(Box::new(segment)), first: state.peers.len() as u32 };
-    state.peers.extend((0..job.segment.ranks()).map(|rank| Peer::new(job.segment, rank)));
+    let (far, first) = (segment.present() == 0, state.peers.len() as u32);
+    let job = Job { segment: Box::leak(Box::new(segment)), first, ranks_per_core };
+    state.peers.extend((0..job.segment.ranks()).map(|rank| Peer::new(job.segment, rank, far)));
     hold(&OTHERS).push(job);
     review_crowding();
-    Ok(job)
+    job
 }
 
 /// Lets go of the jobs that have ended, and whose messages have all been taken from the rings.
@@ -155,7 +202,7 @@ impl State {
         }
         self.backlog.retain(|peer| !job.peers().contains(&peer.0));
         for (peer, rank) in job.peers().zip(0..) {
-            let unreachable = Peer { remote: Some(None), ..Peer::new(job.segment, rank) };
+            let unreachable = Peer { remote: Some(None), ..Peer::new(job.segment, rank, false) };
             if let Some(ring) = std::mem::replace(&mut self.peers[peer as usize], unreachable).outbound {
                 self.past_traffic = (self.past_traffic.0 + ring.traffic().0, self.past_traffic.1 + ring.traffic().1);
             }

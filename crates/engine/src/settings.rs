@@ -57,7 +57,11 @@ settings! {
     SINGLETON = "STRIATE_SINGLETON", Kind::Switch(false), false,
         "Makes each process a job of one, whatever launched it.";
     CONNECT_TIMEOUT = "STRIATE_CONNECT_TIMEOUT", Kind::Text, true,
-        "The seconds for which a connection to a port waits to be accepted.";
+        "The seconds for which a connection to a port, or to a rank on another host, waits to be accepted.";
+    TRANSPORT = "STRIATE_TRANSPORT", Kind::Text, false,
+        "With `fabric`, ranks on one host reach each other through libfabric too.";
+    INTERFACE = "STRIATE_INTERFACE", Kind::Text, false, "Names the network interface or adapter that leads to other hosts.";
+    LIBFABRIC = "STRIATE_LIBFABRIC", Kind::Text, false, "Names the file of the libfabric to load.";
 }
 
 /// The starts of the names that Striate's own programs and tests pass to each other.
@@ -92,7 +96,7 @@ impl Setting {
         (!value.is_empty()).then(|| time.ok_or_else(|| self.refusal("seconds"))).transpose()
     }
 
-    fn refusal(&self, wanted: &str) -> Error {
+    pub(crate) fn refusal(&self, wanted: &str) -> Error {
         Error::new(ErrorKind::Startup, format_args!("{} is {:?}; it takes {wanted}", self.name, self.text()))
     }
 

@@ -7,17 +7,19 @@ use striate_shm::{Channel, Guard, Guarded, Inbox, Remote, Segment};
 
 use crate::coll::run::Job;
 use crate::host::Host;
-use crate::p2p::{Arrival, Outbound, Packet, Posted, Sink, Stamps, Unexpected};
+use crate::p2p::{Arrival, Outbound, Packet, Posted, Sink, Stamps, Unexpected, Wires};
 use crate::request::Table;
 use crate::rma::link::Link;
 use crate::settings::MAY_READ_PEERS;
 use crate::slab::Slab;
-use crate::{Error, PeerId, jobs};
+use crate::{Error, PeerId, Result, jobs, network};
 
 /// A rank of some job, and this process's connections to it, which are made on first use.
 pub(crate) struct Peer {
     pub job: &'static Segment,
     pub rank: u32,
+    /// It is reached through the network.
+    pub far: bool,
     pub outbound: Option<Box<Outbound>>,
     pub link: Option<Box<Link>>,
     /// Its memory, or that it is out of reach, once that has been tried.
@@ -25,8 +27,8 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
-    pub fn new(job: &'static Segment, rank: u32) -> Self {
-        Self { job, rank, outbound: None, link: None, remote: None }
+    pub fn new(job: &'static Segment, rank: u32, far: bool) -> Self {
+        Self { job, rank, far, outbound: None, link: None, remote: None }
     }
 }
 
@@ -37,6 +39,7 @@ pub(crate) struct State {
     pub inbox: Inbox<Packet>,
     /// For each ring of the inbox, the eager message that is arriving on it.
     pub sinks: Vec<Sink>,
+    pub wires: Wires,
     pub posted: Posted,
     pub unexpected: Unexpected,
     /// Counts the attempts to receive with no request.
@@ -102,10 +105,11 @@ impl State {
     pub fn new(host: &'static Host) -> Self {
         Self {
             host,
-            peers: (0..host.job.size).map(|rank| Peer::new(&host.segment, rank)).collect(),
+            peers: (0..host.job.size).map(|rank| Peer::new(&host.segment, rank, host.is_far(rank))).collect(),
             requests: Table::default(),
             inbox: Inbox::new(&host.segment, host.job.rank, Channel::Messages, jobs::directory),
             sinks: Vec::new(),
+            wires: Wires::default(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
             direct_tries: 0,
@@ -141,18 +145,25 @@ impl State {
         true
     }
 
-    /// Takes one cell from each busy ring, and adds one to each backlogged ring.
+    /// Takes one cell from each busy ring, and a frame from the network, and adds one for each backlogged peer.
     #[inline(always)]
     pub fn poll_rings(&mut self) -> bool {
         if self.fault.is_some() {
             return false;
         }
-        let moved =
-            self.receive_cells().and_then(|moved| Ok(moved | (!self.backlog.is_empty() && self.send_backlog()?)));
-        moved.unwrap_or_else(|fault| {
+        self.move_cells().unwrap_or_else(|fault| {
             self.fault = Some(fault);
             false
         })
+    }
+
+    #[inline(always)]
+    fn move_cells(&mut self) -> Result<bool> {
+        let mut moved = self.receive_cells()?;
+        if let Some(net) = network::get() {
+            moved |= self.receive_frame(net)?;
+        }
+        Ok(moved | (!self.backlog.is_empty() && self.send_backlog()?))
     }
 
     /// Lets this process's other threads see what has changed.

@@ -11,7 +11,7 @@ use crate::host::{Crowding, host};
 use crate::request::task;
 use crate::rma::service;
 use crate::state::{self, State};
-use crate::{Error, Result};
+use crate::{Error, Result, network};
 
 /// Polls under one hold of the lock, while each finds work.
 const BURST: usize = 32;
@@ -97,17 +97,30 @@ pub(crate) fn test<T>(mut check: impl FnMut(&mut State) -> Option<T>) -> Result<
     })
 }
 
-/// Makes progress until there is something to read on a socket, or `hope` fails.
-pub(crate) fn for_socket(socket: BorrowedFd, hope: &dyn Fn() -> Result) -> Result {
+/// Makes progress until `look` finds something that does not come as a message, or `hope` fails. It looks at once
+/// when there is something to read on the `socket`.
+pub(crate) fn outside<T>(
+    socket: Option<BorrowedFd>,
+    hope: &dyn Fn() -> Result,
+    mut look: impl FnMut() -> Option<T>,
+) -> Result<T> {
     /// No bell wakes this wait, so it is the longest that a message lies unseen.
     const LONGEST_NAP: Duration = Duration::from_millis(10);
     let mut nap = Duration::ZERO;
-    while !local::is_readable(socket, nap) {
+    loop {
+        if let Some(found) = look() {
+            return Ok(found);
+        }
         hope()?;
-        let idle = matches!(round(&mut |_| None::<()>)?, Round::Idle);
+        let idle = matches!(round(&mut |_| None::<()>)?, Round::Idle) && !service::serve();
         nap = if idle { (nap * 2).clamp(SPIN_FOR, LONGEST_NAP) } else { Duration::ZERO };
+        socket.map_or_else(|| std::thread::sleep(nap), |socket| _ = local::is_readable(socket, nap));
     }
-    Ok(())
+}
+
+/// Makes progress until there is something to read on a socket, or `hope` fails.
+pub(crate) fn for_socket(socket: BorrowedFd, hope: &dyn Fn() -> Result) -> Result {
+    outside(Some(socket), hope, || local::is_readable(socket, Duration::ZERO).then_some(()))
 }
 
 /// Tells peers, for as long as it lives, that a thread waits. With several threads it may wrongly say that none does,
@@ -182,6 +195,7 @@ impl Patience {
             Stage::Spinning | Stage::Yielding => self.stage = Stage::Sleeping(bell.arm(), FIRST_SLEEP),
             Stage::Sleeping(armed, limit) => {
                 host.mailbox().attentive.store(false, Ordering::Relaxed);
+                network::get().inspect(|net| net.hand_over());
                 bell.sleep(armed, limit);
                 host.mailbox().attentive.store(true, Ordering::Relaxed);
                 self.stage = Stage::Sleeping(bell.arm(), (limit * 4).min(LONGEST_SLEEP));

@@ -143,7 +143,9 @@ mod tests {
             ("net", "eth0"),
             ("net", "eth1"),
         ];
-        listed.map(|(provider, domain)| Offer { provider: provider.into(), domain: domain.into(), ..Offer::default() }).into()
+        listed
+            .map(|(provider, domain)| Offer { provider: provider.into(), domain: domain.into(), ..Offer::default() })
+            .into()
     }
 
     #[test]

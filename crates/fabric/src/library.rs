@@ -89,6 +89,10 @@ impl Library {
 
     /// Turns a negative result into an error.
     pub fn check(&self, action: &str, code: c_int) -> Result {
-        if code < 0 { Err(Error(format!("libfabric cannot {action}: {}", self.explain(code as isize)))) } else { Ok(()) }
+        if code < 0 {
+            Err(Error(format!("libfabric cannot {action}: {}", self.explain(code as isize))))
+        } else {
+            Ok(())
+        }
     }
 }

@@ -209,7 +209,8 @@ impl Net {
     /// is closed may lose what it still holds, and no launcher's barrier reaches those processes.
     pub fn settle(&self, limit: Duration) {
         let (start, _) = (Instant::now(), self.with(Post::settle_up));
-        while start.elapsed() < limit && self.poll().and_then(|_| self.with(|post| !post.is_settled())).unwrap_or(false) {
+        while start.elapsed() < limit && self.poll().and_then(|_| self.with(|post| !post.is_settled())).unwrap_or(false)
+        {
             std::thread::sleep(Duration::from_micros(200));
         }
     }

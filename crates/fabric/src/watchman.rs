@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::{Net, Result};
+use crate::{Channel, Net, Result};
 
 /// Between two looks at the callers; twice this is the longest that frames lie unseen.
 const NAP: Duration = Duration::from_millis(2);
@@ -31,7 +31,8 @@ impl Net {
     }
 
     fn sleep(&self, on: Option<BorrowedFd>, limit: Duration) {
-        let mut watched = [self.wake.as_fd(), on.unwrap_or(self.wake.as_fd())].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        let mut watched =
+            [self.wake.as_fd(), on.unwrap_or(self.wake.as_fd())].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         // Every way out means the same: look again.
         let _ = poll(&mut watched, Timespec::try_from(limit).ok().as_ref());
         if !watched[0].revents().is_empty() {
@@ -44,6 +45,10 @@ impl Net {
         while !self.dismissed.load(Ordering::Relaxed) {
             let polls = self.polls.load(Ordering::Relaxed);
             if std::mem::replace(&mut seen, polls) != polls && self.handed_over.load(Ordering::Relaxed) != polls {
+                // Callers that are never idle would leave these lying.
+                if self.has_waiting(Channel::Service) {
+                    attend();
+                }
                 limit = FIRST_SLEEP;
                 self.sleep(None, NAP);
                 continue;
@@ -55,7 +60,7 @@ impl Net {
                 let moved = post.progress();
                 (moved, !moved && post.endpoint.may_sleep(), post.endpoint.wait, post.needs_polling())
             })?;
-            if moved || self.has_waiting(crate::Channel::Service) || self.has_waiting(crate::Channel::Calls) {
+            if moved || self.has_waiting(Channel::Service) || self.has_waiting(Channel::Calls) {
                 attend();
             }
             limit = if moved { FIRST_SLEEP } else { (limit * 2).min(LONGEST_SLEEP) };

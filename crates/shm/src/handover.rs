@@ -35,16 +35,16 @@ impl Handover {
     /// Gives the segment to each of its other ranks. Other users' processes get nothing.
     pub fn serve(self, segment: &Segment) -> Result<()> {
         let ranks = std::iter::repeat_with(|| self.listener.accept()).filter_map(io::Result::transpose);
-        let served = ranks.take(segment.ranks() as usize - 1).try_for_each(|stream| give(&stream?, segment));
+        let served = ranks.take(segment.present() as usize - 1).try_for_each(|stream| give(&stream?, segment));
         served.map_err(failed("pass shared memory to another rank"))
     }
 }
 
 /// Gets the segment from the [`Handover`] with that name.
 pub fn fetch_segment(name: &str) -> Result<Segment> {
-    let stream =
-        local::call(name).map_err(failed("reach rank 0, which must be on this host and in this network namespace"))?;
-    Segment::open(take(&stream).map_err(failed("get shared memory from rank 0"))?)
+    let stream = local::call(name)
+        .map_err(failed("reach the first rank of this host, which must be in this network namespace"))?;
+    Segment::open(take(&stream).map_err(failed("get shared memory from the first rank of this host"))?)
 }
 
 /// Gives the segments that this process holds to processes of other jobs, whenever they ask.

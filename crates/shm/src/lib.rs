@@ -30,7 +30,7 @@ pub use inbox::{Directory, Inbox};
 pub use mailbox::{Channel, Mailbox};
 pub use remote::Remote;
 pub use ring::{Receiver, RingSize, Sender};
-pub use segment::{Cores, Mapping, Name, Segment, random};
+pub use segment::{Cores, Mapping, Name, Note, Segment, random};
 pub use shared_lock::{LockKind, SharedLock};
 pub use thread::spawn_deaf;
 

@@ -15,7 +15,7 @@ use rustix::thread::{CpuSet, sched_getaffinity};
 use crate::{Bell, Mailbox, Padded, Result, failed};
 
 /// Changes with every change to what ranks write into the segment.
-const VERSION: u64 = u64::from_le_bytes(*b"striate2");
+const VERSION: u64 = u64::from_le_bytes(*b"striate3");
 
 #[repr(C)]
 struct Header {
@@ -24,6 +24,8 @@ struct Header {
     ranks: AtomicU64,
     /// The first offset that nobody has been given. Offsets are never reused: freed ones become holes.
     end: AtomicU64,
+    /// How many of the ranks are on this host, and how many of those have joined.
+    present: AtomicU32,
     joined: AtomicU32,
     all_joined: Bell,
     /// Some rank could not lock the file, so nobody can tell when it has ended.
@@ -110,18 +112,24 @@ impl Drop for Mapping {
     }
 }
 
+/// A few bytes that say where a rank is.
+pub type Note = [u8; 128];
+
 /// The shared memory of one job on one host. It has no name, and goes away with the last process that holds it.
+///
+/// Ranks on other hosts have a mailbox too, which leads nowhere and takes no memory.
 pub struct Segment {
     /// Gone once the segment has been retired.
     file: RwLock<Option<OwnedFd>>,
     id: u64,
-    /// The header, and then the mailboxes.
+    /// The header, the mailboxes and the notes.
     front: Mapping,
     ranks: u32,
 }
 
 fn front_len(ranks: u32) -> usize {
-    (size_of::<Padded<Header>>() + ranks as usize * size_of::<Mailbox>()).next_multiple_of(page_size())
+    (size_of::<Padded<Header>>() + ranks as usize * (size_of::<Mailbox>() + size_of::<Note>()))
+        .next_multiple_of(page_size())
 }
 
 /// Makes the file at least `end` bytes long. Unlike truncation, this never undoes another rank's growth.
@@ -143,15 +151,28 @@ pub fn random() -> Result<u64> {
 impl Segment {
     /// Makes the segment for `ranks` ranks.
     pub fn create(ranks: u32) -> Result<Self> {
+        Self::create_part(random()?, ranks, ranks)
+    }
+
+    /// Makes the segment for the `present` ranks of a job that are on this host.
+    pub fn create_part(id: u64, ranks: u32, present: u32) -> Result<Self> {
         let file = memfd_create("striate", MemfdFlags::CLOEXEC).map_err(failed("create shared memory"))?;
         let len = front_len(ranks);
         grow(file.as_fd(), len as u64).map_err(failed("size shared memory"))?;
-        let segment = Self::over(file, random()?, ranks)?;
+        let segment = Self::over(file, id, ranks)?;
         let header = segment.header();
         for (field, value) in [(&header.version, VERSION), (&header.id, segment.id), (&header.ranks, ranks.into())] {
             field.store(value, Ordering::Relaxed);
         }
         header.end.store(len as u64, Ordering::Relaxed);
+        header.present.store(present, Ordering::Relaxed);
+        Ok(segment)
+    }
+
+    /// A private stand-in for the segment of a job that is reached only through the network. It has no room.
+    pub fn stand_in(id: u64, ranks: u32) -> Result<Self> {
+        let segment = Self::create_part(id, ranks, 0)?;
+        *segment.file.write().unwrap_or_else(PoisonError::into_inner) = None;
         Ok(segment)
     }
 
@@ -184,6 +205,31 @@ impl Segment {
         self.ranks
     }
 
+    /// How many of them are on this host.
+    pub fn present(&self) -> u32 {
+        self.header().present.load(Ordering::Relaxed)
+    }
+
+    fn note_words(&self, rank: u32) -> &[AtomicU64; size_of::<Note>() / 8] {
+        assert!(rank < self.ranks);
+        let notes = size_of::<Padded<Header>>() + self.ranks as usize * size_of::<Mailbox>();
+        // SAFETY: the notes follow the mailboxes, aligned, and are reached only as atomics.
+        unsafe { &*self.front.base.add(notes + rank as usize * size_of::<Note>()).cast() }
+    }
+
+    /// The note on a rank, which is zeroes until one is written.
+    pub fn note(&self, rank: u32) -> Note {
+        let words = self.note_words(rank).each_ref().map(|word| word.load(Ordering::Relaxed).to_ne_bytes());
+        words.as_flattened().try_into().expect("the words are a note's")
+    }
+
+    /// Writes the note on a rank. It is for the caller to order this before the reading.
+    pub fn set_note(&self, rank: u32, note: &Note) {
+        for (word, bytes) in self.note_words(rank).iter().zip(note.as_chunks().0) {
+            word.store(u64::from_ne_bytes(*bytes), Ordering::Relaxed);
+        }
+    }
+
     /// How many bytes the job's ranks have allocated so far, freed ones included.
     pub fn allocated(&self) -> u64 {
         self.header().end.load(Ordering::Relaxed)
@@ -202,7 +248,7 @@ impl Segment {
         unsafe { &*self.front.base.add(size_of::<Padded<Header>>()).cast::<Mailbox>().add(rank as usize) }
     }
 
-    /// Enters this process as a rank, with its cgroup's `quota` in cores, and waits for the other ranks.
+    /// Enters this process as a rank, with its cgroup's `quota` in cores, and waits for the others on the host.
     pub fn join(&self, rank: u32, quota: Option<f64>) -> Result<()> {
         let (header, bell) = (self.header(), &self.header().all_joined);
         self.mailbox(rank).identity.publish(random()?);
@@ -216,10 +262,10 @@ impl Segment {
         }
         header.quota.fetch_max(quota.map_or(u32::MAX, |cores| cores as u32), Ordering::Relaxed);
         // SeqCst: whoever counts this rank sees what it wrote, and the last one sees the bell armed.
-        if header.joined.fetch_add(1, Ordering::SeqCst) + 1 == self.ranks {
+        if header.joined.fetch_add(1, Ordering::SeqCst) + 1 == self.present() {
             bell.ring();
         }
-        let missing = || header.joined.load(Ordering::SeqCst) < self.ranks;
+        let missing = || header.joined.load(Ordering::SeqCst) < self.present();
         while let Some(armed) = missing().then(|| bell.arm()).filter(|_| missing()) {
             bell.sleep(armed, Duration::from_millis(100));
         }

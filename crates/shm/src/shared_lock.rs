@@ -37,10 +37,20 @@ impl SharedLock {
 
     /// Counts as a waiter during `wait`, which tries to take the lock until it has.
     pub fn while_waiting<T>(&self, wait: impl FnOnce() -> T) -> T {
-        self.waiters.fetch_add(1, Ordering::SeqCst);
+        self.add_waiter();
         let outcome = wait();
-        self.waiters.fetch_sub(1, Ordering::SeqCst);
+        self.remove_waiter();
         outcome
+    }
+
+    /// Counts one more waiter, who then tries to take the lock.
+    pub fn add_waiter(&self) {
+        self.waiters.fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// Undoes [`add_waiter`](Self::add_waiter).
+    pub fn remove_waiter(&self) {
+        self.waiters.fetch_sub(1, Ordering::SeqCst);
     }
 
     /// Lets go of the lock, and says whether waiters must now be woken.

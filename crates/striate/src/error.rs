@@ -68,7 +68,7 @@ impl From<engine::Error> for Error {
     fn from(cause: engine::Error) -> Self {
         let kind = match cause.kind() {
             engine::ErrorKind::Startup => ErrorKind::Startup,
-            engine::ErrorKind::Resource => ErrorKind::Resource,
+            engine::ErrorKind::Resource | engine::ErrorKind::Network => ErrorKind::Resource,
             engine::ErrorKind::Truncated => ErrorKind::Length,
             engine::ErrorKind::Range => ErrorKind::Bounds,
             _ => ErrorKind::Argument,

@@ -142,7 +142,7 @@ impl<'scope, T: Plain> Remote<'scope, '_, T> {
     }
 
     /// Starts a [`get`](Self::get), which is complete when its request or the access is. No operation waits for the
-    /// other rank; on one host this rank makes the copy itself, before the call returns.
+    /// other rank's program, and today each is complete before the call returns.
     pub fn start_get<D: DataMut<Elem = T> + ?Sized>(
         &self,
         rank: usize,

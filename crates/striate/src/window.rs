@@ -122,8 +122,9 @@ impl<T: Plain> Window<T> {
     /// The buffer is used only in an epoch that has this window, or to read in one that has it as its source.
     ///
     /// # Panics
-    /// If the layout leaves the part.
+    /// If the layout leaves the part, or that is on another host.
     pub(crate) unsafe fn region(&self, rank: u32, layout: &Layout) -> Buffer {
+        assert!(self.engine.is_mapped(rank));
         assert_within(layout, self.engine.extent(rank).size);
         // SAFETY: the bytes are in the part, which is mapped here, and the epoch keeps conflicting references away.
         unsafe { Buffer::laid_out(self.first(rank).cast(), layout.clone()) }

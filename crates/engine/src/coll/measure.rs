@@ -109,12 +109,21 @@ impl<'a> Probe<'a> {
 
     /// The class of calls that this one stands for.
     pub fn key(&self) -> Key {
-        Key::new(&self.collective().call, &self.comm.schedule_group(), self.comm.ranks_per_core())
+        Key::new(
+            &self.collective().call,
+            &self.comm.schedule_group(self.comm.hosts().as_ref()),
+            self.comm.ranks_per_core(),
+        )
     }
 
     /// The algorithms worth telling apart, the default first.
     pub fn algorithms(&self) -> Vec<Algorithm> {
-        self.key().ranked(&self.comm.schedule_group()).into_iter().map(|(algorithm, _)| algorithm).collect()
+        let hosts = self.comm.hosts();
+        self.key()
+            .ranked(&self.comm.schedule_group(hosts.as_ref()))
+            .into_iter()
+            .map(|(algorithm, _)| algorithm)
+            .collect()
     }
 
     /// Makes the call, with a given algorithm or with the communicator's choice.

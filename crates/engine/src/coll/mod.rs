@@ -13,14 +13,15 @@ mod sprint;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use striate_schedule::Group;
 pub use striate_schedule::{Algorithm, Blocks, Call, Flags, Kind, Neighbours, Root, Synchrony};
+use striate_schedule::{Group, Hosts};
 use striate_shm::Guarded;
 
 use self::plan::Planner;
 use self::run::{Job, Operands};
 pub use self::run::{Reduction, UserReduction};
 pub use self::settings::{FILE_VARIABLE, load, machine};
+use crate::host::host;
 use crate::{Buffer, Comm, RequestId, Result, jobs};
 
 /// Blocking, nonblocking and persistent calls each go round so many tags of their own. As under MPICH, ranks may then
@@ -120,8 +121,15 @@ impl Comm {
         jobs::ranks_per_core([self.group()].into_iter().chain(self.remote_group()))
     }
 
-    fn schedule_group(&self) -> Group<'static> {
-        Group { remote: self.remote_group().map_or(0, crate::Group::size), ..Group::new(self.rank(), self.size()) }
+    /// Which members share a host, if they are of one job and on several.
+    fn hosts(&self) -> Option<Hosts> {
+        let hosts =
+            host().hosts.as_ref().filter(|_| self.remote_group().is_none() && !jobs::leaves_own(self.group()))?;
+        Some(Hosts::new(self.group().peers().map(|peer| hosts[peer.0 as usize]))).filter(|hosts| hosts.count() > 1)
+    }
+
+    fn schedule_group<'a>(&self, hosts: Option<&'a Hosts>) -> Group<'a> {
+        Group { rank: self.rank(), size: self.size(), remote: self.remote_group().map_or(0, crate::Group::size), hosts }
     }
 
     /// The lock is this communicator's own, and its collectives come one at a time, so a wait may hold it.

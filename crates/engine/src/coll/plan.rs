@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use striate_reduce::{Kernel, Op, Scalar};
-use striate_schedule::{Call, Group, Kind, Refusal, Schedule, build, ranked};
+use striate_schedule::{Call, Group, Hosts, Kind, Refusal, Schedule, build, ranked};
 
 use super::cache::Cache;
 use super::choose::Chooser;
@@ -20,7 +20,9 @@ impl From<Refusal> for Error {
 }
 
 pub(super) struct Planner {
+    /// It lacks the hosts.
     group: Group<'static>,
+    hosts: Option<Hosts>,
     cache: Cache,
     chooser: Chooser,
 }
@@ -28,14 +30,19 @@ pub(super) struct Planner {
 impl Planner {
     #[cold]
     pub fn new(comm: &Comm) -> Box<Self> {
-        let group = comm.schedule_group();
-        Box::new(Self { group, cache: Cache::default(), chooser: Chooser::new(&group, comm.ranks_per_core()) })
+        let group = comm.schedule_group(None);
+        Box::new(Self {
+            group,
+            hosts: comm.hosts(),
+            cache: Cache::default(),
+            chooser: Chooser::new(&group, comm.ranks_per_core()),
+        })
     }
 
     /// Runs a blocking call.
     #[inline(always)]
     pub fn run(&mut self, comm: &Comm, collective: &Collective) -> Result {
-        let (call, group) = (&collective.call, &self.group);
+        let (call, group) = (&collective.call, &Group { hosts: self.hosts.as_ref(), ..self.group });
         let entry = self.cache.entry(call, group, &mut self.chooser)?;
         if self.chooser.wants_agreement() {
             self.chooser.agree(call, group, |words, op| share(comm, group, words, op))?;
@@ -53,14 +60,16 @@ impl Planner {
 
     /// The schedule for a call that runs in the background.
     pub fn schedule(&mut self, collective: &Collective) -> Result<Arc<Schedule>> {
-        let entry = self.cache.entry(&collective.call, &self.group, &mut self.chooser)?;
+        let group = &Group { hosts: self.hosts.as_ref(), ..self.group };
+        let entry = self.cache.entry(&collective.call, group, &mut self.chooser)?;
         let algorithm = collective.algorithm.unwrap_or_else(|| self.chooser.current(entry.search));
-        Ok(entry.schedule(&collective.call, &self.group, algorithm)?.clone())
+        Ok(entry.schedule(&collective.call, group, algorithm)?.clone())
     }
 
     /// Whether the tuner has nothing left to do for a call.
     pub fn is_settled(&mut self, call: &Call) -> Result<bool> {
-        let search = self.cache.entry(call, &self.group, &mut self.chooser)?.search;
+        let group = &Group { hosts: self.hosts.as_ref(), ..self.group };
+        let search = self.cache.entry(call, group, &mut self.chooser)?.search;
         Ok(self.chooser.is_settled(search))
     }
 }

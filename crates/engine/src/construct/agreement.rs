@@ -1,6 +1,9 @@
 //! How the members of one group, or of two, come to know the same things.
 
+use striate_shm::Note;
+
 use super::channel::Channel;
+use crate::network::{self, Whereabouts};
 use crate::{Comm, Error, ErrorKind, Group, Result, fresh_context, jobs, me};
 
 /// Sends words to the other group's leader, and gives those that it sent.
@@ -50,6 +53,10 @@ fn unpack(mut words: Vec<u64>) -> Result<Vec<u64>> {
     }
 }
 
+fn another_call() -> Error {
+    Error::new(ErrorKind::Argument, "the other group's leader is making another call")
+}
+
 impl Side<'_> {
     /// The leader picks a context, swaps its `words` with any other leader, and tells all. So it does with an error.
     pub fn agree(&mut self, words: impl FnOnce() -> Result<Vec<u64>>) -> Result<Agreement> {
@@ -65,18 +72,36 @@ impl Side<'_> {
         let theirs = swap(&pack(message.clone())).and_then(unpack);
         let (mut message, theirs) = (message?, theirs?);
         let [context, _, words @ ..] = &theirs[..] else {
-            return Err(Error::new(ErrorKind::Argument, "the other group's leader is making another call"));
+            return Err(another_call());
         };
         message[0] = message[0].min(*context);
         message.extend(words);
         Ok(message)
     }
 
+    /// Opens the network, and gives the notes on where the other group's members are. The inner error is this
+    /// process's alone.
+    fn swap_whereabouts(&mut self) -> Result<Result<Vec<Note>>> {
+        let net = network::open_late();
+        let note = net.as_ref().map_or([0; size_of::<Note>()], |net| Whereabouts::own(net).note());
+        let words = note.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+        let words = self.channel.gather(self.group, self.leader, words)?;
+        let bytes: Vec<u8> = self.agree(|| Ok(words))?.remote.into_iter().flat_map(u64::to_le_bytes).collect();
+        Ok(net.map(|_| bytes.as_chunks().0.to_vec()))
+    }
+
     /// Makes the intercommunicator with the other group, which may have jobs that this one has never met.
     pub fn connect(mut self, to_strangers: bool) -> Result<Comm> {
         let (group, leader) = (self.group, self.leader);
-        let agreed = self.agree(|| jobs::describe(group, to_strangers))?;
-        let mut remote = jobs::recognise(&agreed.remote);
+        let networked = self.channel.gather(group, leader, network::get().map(|_| 1).into_iter().collect())?;
+        let island = || if networked.is_empty() { network::island() } else { 0 };
+        let agreed = self.agree(|| Ok([vec![island()], jobs::describe(group, to_strangers)?].concat()))?;
+        let ([own_island, ours @ ..], [other_island, theirs @ ..]) = (&agreed.local[..], &agreed.remote[..]) else {
+            return Err(another_call());
+        };
+        let near = *own_island != 0 && own_island == other_island || jobs::are_own([ours, theirs]);
+        let notes = if near { None } else { Some(self.swap_whereabouts()?) };
+        let mut remote = notes.transpose().and_then(|notes| jobs::recognise(theirs, notes.as_deref()));
         if remote.as_ref().map_or(true, |remote| jobs::leaves_own(remote) || jobs::leaves_own(group)) {
             // Nobody may write to another job, or end, before all have attached it.
             let failures = self.channel.gather(group, leader, remote.is_err().then_some(1).into_iter().collect())?;

@@ -60,8 +60,16 @@ pub fn split(comm: &Comm, color: Option<u32>, key: i32) -> Result<Option<Comm>> 
 
 /// Like [`split`], with a color for each host among those that `take_part`.
 pub fn split_by_host(comm: &Comm, take_part: bool, key: i32) -> Result<Option<Comm>> {
-    // A job has one host.
-    split(comm, take_part.then_some(0), key)
+    let near = !jobs::has_far(comm.group()) && !comm.remote_group().is_some_and(jobs::has_far);
+    let words = members_channel(comm).gather(comm.group(), 0, vec![near.into(), jobs::own_segment()])?;
+    let Agreement { local, remote, .. } = agree_among(comm, || Ok(words))?;
+    let members = || local.as_chunks().0.iter().chain(remote.as_chunks().0);
+    // Jobs that meet through the network share no memory, even on one host.
+    let mut hosts: Vec<u64> = members().map(|&[_, segment]| segment).collect();
+    hosts.sort_unstable();
+    let all_near = members().all(|&[near, _]| near == 1);
+    let color = if all_near { 0 } else { hosts.partition_point(|&other| other < jobs::own_segment()) as u32 };
+    split(comm, take_part.then_some(color), key)
 }
 
 /// The communicator of `group`, a part of the local group of `comm`, for those in it. All members of `comm` call it.
@@ -70,7 +78,7 @@ pub fn split_by_host(comm: &Comm, take_part: bool, key: i32) -> Result<Option<Co
 pub fn create(comm: &Comm, group: &Group) -> Result<Option<Comm>> {
     let inter = comm.remote_group().is_some();
     let agreed = agree_among(comm, || if inter { jobs::describe(group, false) } else { Ok(Vec::new()) })?;
-    Ok(if_member(agreed.context, group.clone(), inter.then(|| jobs::recognise(&agreed.remote)).transpose()?))
+    Ok(if_member(agreed.context, group.clone(), inter.then(|| jobs::recognise(&agreed.remote, None)).transpose()?))
 }
 
 fn create_over(channel: &Channel, group: &Group) -> Result<Option<Comm>> {

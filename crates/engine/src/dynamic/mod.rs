@@ -3,6 +3,7 @@
 //! The collective functions here take a `root`, and arguments that count only there. Those come as a result, so that
 //! a root whose arguments are wrong fails the call on every member.
 
+mod line;
 mod names;
 mod port;
 mod spawn;
@@ -12,10 +13,12 @@ use std::time::{Duration, Instant};
 
 pub use striate_boot::spawn::Program;
 
+use self::line::Line;
+pub(crate) use self::names::lookup_here;
 pub use self::names::{lookup, publish, unpublish};
-use self::port::Line;
 pub use self::port::Port;
-pub(crate) use self::spawn::meet_parent;
+pub(crate) use self::port::enqueue_caller;
+pub(crate) use self::spawn::{meet_parent, outlast};
 pub use self::spawn::{spawn, take_parent};
 use crate::settings::CONNECT_TIMEOUT;
 use crate::{Comm, Error, ErrorKind, Result, construct, jobs};
@@ -59,7 +62,11 @@ pub fn connect(comm: &Comm, root: u32, port: impl FnOnce() -> Result<(Port, Opti
 pub fn join(socket: BorrowedFd) -> Result<Comm> {
     let (alone, own) = (&Comm::alone(), Port::open()?);
     let joined = own.trade(socket).and_then(|other| {
-        if own < other { accept(alone, 0, || Ok((own, None))) } else { connect(alone, 0, || Ok((other, None))) }
+        if own.number < other.number {
+            accept(alone, 0, || Ok((own.clone(), None)))
+        } else {
+            connect(alone, 0, || Ok((other, None)))
+        }
     });
     own.close().and(joined)
 }

@@ -11,8 +11,10 @@ use striate_shm::local::{self, Desk};
 
 use super::spawn::family;
 use crate::comm::digest;
+use crate::host::host;
 use crate::mutex::hold;
-use crate::{Error, ErrorKind, Result};
+use crate::network::calls::{Conversation, Service};
+use crate::{Error, ErrorKind, Result, network};
 
 fn published() -> MutexGuard<'static, BTreeMap<Vec<u8>, Vec<Desk>>> {
     static PUBLISHED: Mutex<BTreeMap<Vec<u8>, Vec<Desk>>> = Mutex::new(BTreeMap::new());
@@ -47,8 +49,17 @@ pub fn unpublish(name: &[u8]) -> Result {
     published().remove(name).map(drop).ok_or_else(|| refusal(name, "was not published by this process"))
 }
 
-/// The value that is published under a name now.
+/// The value that is published under a name now, on any of this job's hosts.
 pub fn lookup(name: &[u8]) -> Option<Vec<u8>> {
+    let ask = |rank| {
+        let (net, station) = network::station(&host().segment, rank)?;
+        Conversation::begin(net, station, Service::Lookup, name)?.hear(&|| Ok(()))
+    };
+    let elsewhere = || host().other_hosts().find_map(|rank| ask(rank).ok().filter(|value| !value.is_empty()));
+    lookup_here(name).or_else(elsewhere)
+}
+
+pub(crate) fn lookup_here(name: &[u8]) -> Option<Vec<u8>> {
     sockets(name).iter().find_map(|socket| {
         let mut value = Vec::new();
         local::call(socket).ok()?.read_to_end(&mut value).ok().map(|_| value)

@@ -4,16 +4,20 @@
 //! job fails, this one is aborted; if this one fails, that one is killed. After finalising, the root waits for it at
 //! exit, so that whoever started the first job sees them all end.
 
+use std::ffi::OsStr;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use striate_boot::spawn::{End, Order, Parent, Program, at_exit};
+use striate_boot::spawn::{End, Order, Parent, Program};
 use striate_shm::spawn_deaf;
 
 use super::{Port, over_line};
-use crate::host::{host, is_finalized};
+use crate::host::host;
 use crate::mutex::hold;
-use crate::{Comm, Error, ErrorKind, Result, abort, jobs};
+use crate::{Comm, Error, ErrorKind, Result, abort, exit, jobs, network};
+
+/// The whole name of the parent's port, for a job that may be on another host.
+const PORT_VARIABLE: &str = "STRIATE_TICKET_PORT";
 
 static PARENT: Mutex<Option<Comm>> = Mutex::new(None);
 static WATCHERS: Mutex<Watchers> = Mutex::new(Watchers { running: Vec::new(), status: 0 });
@@ -41,7 +45,10 @@ pub(super) fn family() -> u64 {
 /// In a job that was spawned, connects to its parent. All its ranks call it.
 pub(crate) fn meet_parent() -> Result {
     if let Some(parent) = host().parent {
-        *hold(&PARENT) = Some(over_line(&Comm::of_engine(), 0, || Port(parent.port).dial(&|| Ok(())))?);
+        let named = std::env::var(PORT_VARIABLE).ok().and_then(|name| name.parse().ok());
+        let port = named.filter(|port: &Port| port.number == parent.port);
+        let port = port.unwrap_or(Port { number: parent.port, address: None });
+        *hold(&PARENT) = Some(over_line(&Comm::of_engine(), 0, || port.dial(&|| Ok(())))?);
     }
     Ok(())
 }
@@ -54,8 +61,15 @@ pub fn take_parent() -> Option<Comm> {
 /// Starts a job of the root's `programs`, and gives the intercommunicator with it. All members of `comm` call it.
 pub fn spawn(comm: &Comm, root: u32, programs: impl FnOnce() -> Result<Vec<Program>>) -> Result<Comm> {
     over_line(comm, root, || {
-        let (programs, port) = (programs()?, Port::open()?);
-        let parent = Parent { port: port.0, family: family() };
+        let mut programs = programs()?;
+        if programs.first().and_then(|first| first.hosts.as_deref()).is_some_and(may_be_elsewhere) {
+            network::open_late()?;
+        }
+        let port = Port::open()?;
+        for program in programs.iter_mut().filter(|_| port.address.is_some()) {
+            program.variables.push(format!("{PORT_VARIABLE}={port}").into());
+        }
+        let parent = Parent { port: port.number, family: family() };
         // The universe holds at least these two jobs.
         let both = programs.iter().fold(host().job.size, |ranks, program| ranks.saturating_add(program.ranks));
         let universe_size = host().job.universe_size.unwrap_or(0).max(both);
@@ -71,6 +85,14 @@ pub fn spawn(comm: &Comm, root: u32, programs: impl FnOnce() -> Result<Vec<Progr
     })
 }
 
+/// Whether a list of hosts begins with another than this, as far as its name tells.
+fn may_be_elsewhere(hosts: &OsStr) -> bool {
+    let (hosts, own) =
+        (hosts.to_string_lossy(), std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default());
+    let first = hosts.split([',', ':']).next().unwrap_or_default().trim();
+    ![own.trim(), "localhost", "127.0.0.1", ""].contains(&first)
+}
+
 impl Stage {
     fn check(&self) -> Result {
         let Self::Stillborn(End { failure, .. }) = self else { return Ok(()) };
@@ -83,7 +105,7 @@ fn launch(order: Order) -> Result<Arc<Mutex<Stage>>> {
     let stage = Arc::new(Mutex::new(Stage::Starting));
     let shared = stage.clone();
     let watcher = spawn_deaf("striate-spawn", move || watch(order.run(), &shared))?;
-    at_exit(outlast);
+    exit::arm();
     let mut watchers = hold(&WATCHERS);
     watchers.running.retain(|thread| !thread.is_finished());
     watchers.running.push(watcher);
@@ -102,9 +124,9 @@ fn watch(end: End, stage: &Mutex<Stage>) {
     jobs::review_crowding();
 }
 
-/// Waits for the spawned jobs, unless this process is leaving them in the lurch, and gives any status that failed.
-fn outlast() -> Option<u8> {
-    let running = is_finalized().then(|| std::mem::take(&mut hold(&WATCHERS).running))?;
+/// Waits for the spawned jobs, and gives any status that failed.
+pub(crate) fn outlast() -> Option<u8> {
+    let running = std::mem::take(&mut hold(&WATCHERS).running);
     running.into_iter().for_each(|thread| drop(thread.join()));
     Some(hold(&WATCHERS).status).filter(|&status| status != 0)
 }

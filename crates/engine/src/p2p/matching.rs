@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::collections::hash_map::Entry as Slot;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::slab::Slab;
 
@@ -15,7 +16,7 @@ const SHORT: usize = 12;
 const NONE: u32 = u32::MAX;
 
 /// An envelope, or a pattern for envelopes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[repr(C)]
 pub(crate) struct Key {
     pub context: u64,

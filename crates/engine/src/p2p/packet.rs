@@ -1,8 +1,10 @@
-//! What one cell of a message ring says.
+//! What one cell of a message ring says, or one frame from the network.
 //!
 //! `send` and `receive` are the indices of requests in the sending and the receiving process.
 
 use std::mem::MaybeUninit;
+
+use serde::{Deserialize, Serialize};
 
 use super::{Key, Stamp};
 
@@ -11,18 +13,16 @@ pub(crate) const SMALL: usize = 32;
 
 /// There are tags to spare, so an extension to an envelope (a signature, a call site) can be a cell of its own that
 /// goes just before it, and costs nothing when absent.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 #[repr(u8)]
 pub(crate) enum Packet {
-    /// A whole message.
-    Small { len: u8, stamp: Option<Stamp>, key: Key, bytes: MaybeUninit<[u64; SMALL / 8]> },
     /// A message of `total` bytes, the first of which are in the bulk.
     Eager { stamp: Option<Stamp>, key: Key, total: usize },
     /// The next bytes of the last eager message.
     More,
-    /// A message that waits for its receive. `address` is that of contiguous data, or zero. The bulk may hold the
-    /// sender's layout, if it would like to pack in another order.
-    Offer { send: u32, key: Key, total: usize, address: usize, stamp: Option<Stamp> },
+    /// A message that waits for its receive. `address` is that of contiguous data, or zero; from the network, `permit`
+    /// opens it. The bulk may hold the sender's layout, if it would like to pack in another order.
+    Offer { send: u32, key: Key, total: usize, address: usize, permit: u64, stamp: Option<Stamp> },
     /// Asks for the first `len` bytes of an offer, in pieces of at least `grain`. The bulk may hold the layout to pack by.
     Accept { send: u32, receive: u32, len: usize, grain: usize },
     /// Accepted bytes, in the bulk.
@@ -35,4 +35,13 @@ pub(crate) enum Packet {
     Withdrawn { send: u32 },
     /// The bulk holds the name of a stamp.
     Name { stamp: Stamp },
+    /// So much eager payload has been matched in all. A ring has its tally for this.
+    Credit { matched: u64 },
+    /// So many orders from the network have been carried out, and so many refused. The bulk holds the last one's result.
+    Answer { done: u64, refused: u64 },
+    /// The lock that a request waits for has been taken on its behalf.
+    Granted { request: u32 },
+    /// A whole message. It is only for rings, and comes last so that skipping it renumbers no other.
+    #[serde(skip)]
+    Small { len: u8, stamp: Option<Stamp>, key: Key, bytes: MaybeUninit<[u64; SMALL / 8]> },
 }

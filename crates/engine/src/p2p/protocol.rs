@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use striate_fabric::LONGEST_BULK;
 use striate_shm::{Mailbox, RingSize};
 
 use super::packet::SMALL;
@@ -23,6 +24,22 @@ const LONGEST_FRAGMENT: usize = 64 << 10;
 const ROOMY_RING: usize = 128 << 10;
 /// How long a sender may take from its offer to its wait, and still count as waiting.
 const GRACE: Duration = Duration::from_micros(3);
+
+/// The longest message that goes through the network before its receive is known.
+const EAGER_FRAMES: usize = 256 << 10;
+/// Pieces for the network are a quarter of a message, from this up. Each costs a system call, or a doorbell.
+const SHORTEST_FRAME: usize = 64 << 10;
+/// From this size on, contiguous data is registered with the network, for the receiver to read.
+pub(super) const EXPOSED: usize = 64 << 10;
+
+pub(super) fn is_eager_on_network(buffer: &Buffer) -> bool {
+    buffer.len() <= EAGER_FRAMES && !wants_reordering(buffer)
+}
+
+/// What [`Host::fragment`] is to a ring, for the network.
+pub(crate) fn frame_fragment(len: usize, grain: usize) -> usize {
+    (len / 4).max(SHORTEST_FRAME).next_multiple_of(grain).min(LONGEST_BULK).next_multiple_of(64)
+}
 
 /// The rings of a job with so many ranks on the host. Those that a rank writes take under 3 MiB up to 64 ranks.
 ///
@@ -74,7 +91,7 @@ pub(super) fn wants_reordering(buffer: &Buffer) -> bool {
     buffer.len() >= REORDER && buffer.grain() > 1 && buffer.whole_layout().is_some()
 }
 
-/// The protocols of a job with so many ranks on one host: which messages, and how they travel.
+/// The protocols of a job with so many ranks on a host: which messages, and how they travel.
 pub fn protocol_table(ranks: u32) -> Vec<(String, &'static str)> {
     let eager = EAGER.min(ring_size(ranks).bulk / 2);
     vec![
@@ -83,5 +100,8 @@ pub fn protocol_table(ranks: u32) -> Vec<(String, &'static str)> {
         (format!("from {} KiB, transposed", REORDER >> 10), "in the order that suits both layouts, once matched"),
         ("larger, or synchronous".into(), "through the ring once matched, packing overlapped with unpacking"),
         ("larger, contiguous, the sender busy".into(), "read by the receiver with a system call, where permitted"),
+        (format!("to another host, up to {} KiB", EAGER_FRAMES >> 10), "eagerly, in frames"),
+        ("to another host, larger".into(), "in frames once matched, packing overlapped with sending"),
+        ("to another host, larger, contiguous".into(), "read by the receiver with the provider's RMA"),
     ]
 }

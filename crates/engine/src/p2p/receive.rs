@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 
+use striate_fabric::Permit;
 use striate_layout::{Layout, Plan};
 use striate_reduce::Kernel;
 use striate_schedule::Side;
@@ -9,6 +10,7 @@ use striate_shm::Receiver;
 
 use super::packet::{Packet, SMALL};
 use super::protocol::WHOLE;
+use super::wire::Reading;
 use super::{Key, Source, Stamp};
 use crate::error::room_for;
 use crate::host::Crowding;
@@ -33,12 +35,20 @@ pub(crate) struct Combine {
     pub incoming: Side,
 }
 
+/// Where a packet has come from.
+#[derive(Clone, Copy)]
+pub(super) enum Inlet {
+    /// A ring of the inbox.
+    Ring(u32),
+    Wire(PeerId),
+}
+
 /// A message that came before its receive.
 pub(crate) struct Arrival {
     key: Key,
     stamp: Option<Stamp>,
     total: usize,
-    ring: usize,
+    inlet: Inlet,
     payload: Payload,
 }
 
@@ -52,10 +62,11 @@ enum Payload {
 struct Offer {
     send: u32,
     address: usize,
+    permit: u64,
     layout: Option<Layout>,
 }
 
-/// Where the rest of the last eager message on an incoming ring goes.
+/// Where the rest of the last eager message from an inlet goes.
 #[derive(Clone, Copy, Default)]
 pub(crate) enum Sink {
     #[default]
@@ -190,12 +201,12 @@ impl State {
 
     /// Has a request receive a message that is no longer in the unexpected queue.
     pub fn receive_arrival(&mut self, receive: u32, arrival: u32) -> Result {
-        let Arrival { key, stamp, total, ring, payload } = self.arrivals.remove(arrival);
+        let Arrival { key, stamp, total, inlet, payload } = self.arrivals.remove(arrival);
         self.bind(receive, key, stamp, total);
         match payload {
             Payload::Small(bytes) => self.deliver(receive, 0, bytes.as_ptr().cast(), total),
-            Payload::Eager(bytes) => self.begin_eager(receive, ring, total, &bytes),
-            Payload::Offer(offer) => return self.accept(receive, ring, total, offer),
+            Payload::Eager(bytes) => self.begin_eager(receive, inlet, total, &bytes),
+            Payload::Offer(offer) => return self.accept(receive, inlet, total, offer),
         }
         Ok(())
     }
@@ -222,10 +233,10 @@ impl State {
     }
 
     #[inline]
-    fn begin_eager(&mut self, receive: u32, ring: usize, total: usize, first: &[u8]) {
-        self.inbox.ring(ring).add_to_tally(first.len() as u64);
+    fn begin_eager(&mut self, receive: u32, inlet: Inlet, total: usize, first: &[u8]) {
+        self.count_matched(inlet, first.len());
         if first.len() < total {
-            *self.sink(ring) = Sink::Request { receive, position: first.len() };
+            *self.sink(inlet) = Sink::Request { receive, position: first.len() };
         }
         self.deliver(receive, 0, first.as_ptr(), first.len());
     }
@@ -250,6 +261,13 @@ impl State {
         let Some((packet, bulk)) = self.inbox.ring(ring).peek() else { return Ok(()) };
         // SAFETY: the cell and its bulk are this side's until the ring advances, below.
         let (packet, bulk) = unsafe { (&*std::ptr::from_ref(packet), &*bulk) };
+        self.on_packet(Inlet::Ring(ring as u32), packet, bulk)?;
+        hand_back(self.inbox.ring(ring), bulk.len());
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn on_packet(&mut self, inlet: Inlet, packet: &Packet, bulk: &[u8]) -> Result {
         match *packet {
             Packet::Small { len, stamp, key, ref bytes } => match self.take_posted(key, stamp, len as usize) {
                 Some(receive) => {
@@ -257,19 +275,38 @@ impl State {
                     self.deliver(receive, 0, bytes.as_ptr().cast(), len as usize);
                 }
                 None => {
-                    _ = self.keep(Arrival { key, stamp, total: len as usize, ring, payload: Payload::Small(*bytes) })
+                    _ = self.keep(Arrival { key, stamp, total: len as usize, inlet, payload: Payload::Small(*bytes) })
                 }
             },
-            Packet::Eager { stamp, key, total } => self.on_eager(ring, key, stamp, total, bulk)?,
-            Packet::More => self.on_more(ring, bulk),
+            Packet::Eager { stamp, key, total } => self.on_eager(inlet, key, stamp, total, bulk)?,
+            Packet::More => self.on_more(inlet, bulk),
             Packet::Data { receive, position } => self.deliver(receive, position, bulk.as_ptr(), bulk.len()),
-            _ => self.on_control(ring, *packet, bulk)?,
+            _ => self.on_control(inlet, *packet, bulk)?,
         }
-        hand_back(self.inbox.ring(ring), bulk.len());
         Ok(())
     }
 
-    fn sink(&mut self, ring: usize) -> &mut Sink {
+    /// Gives the sender back its credit for some eager payload.
+    #[inline(always)]
+    fn count_matched(&mut self, inlet: Inlet, len: usize) {
+        match inlet {
+            Inlet::Ring(ring) => self.inbox.ring(ring as usize).add_to_tally(len as u64),
+            Inlet::Wire(peer) => self.give_credit(peer, len),
+        }
+    }
+
+    fn sender(&mut self, inlet: Inlet) -> PeerId {
+        match inlet {
+            Inlet::Ring(ring) => PeerId(self.inbox.ring(ring as usize).writer()),
+            Inlet::Wire(peer) => peer,
+        }
+    }
+
+    fn sink(&mut self, inlet: Inlet) -> &mut Sink {
+        let ring = match inlet {
+            Inlet::Ring(ring) => ring as usize,
+            Inlet::Wire(peer) => return &mut self.wires.sources.entry(peer).or_default().sink,
+        };
         if ring >= self.sinks.len() {
             self.sinks.resize(ring + 1, Sink::Nowhere);
         }
@@ -284,25 +321,25 @@ impl State {
     }
 
     #[inline(never)]
-    fn on_eager(&mut self, ring: usize, key: Key, stamp: Option<Stamp>, total: usize, first: &[u8]) -> Result {
+    fn on_eager(&mut self, inlet: Inlet, key: Key, stamp: Option<Stamp>, total: usize, first: &[u8]) -> Result {
         if let Some(receive) = self.take_posted(key, stamp, total) {
             self.bind(receive, key, stamp, total);
-            self.begin_eager(receive, ring, total, first);
+            self.begin_eager(receive, inlet, total, first);
         } else {
             let mut bytes = room_for(total, "a message that came before its receive")?;
             bytes.extend_from_slice(first);
-            *self.sink(ring) =
-                Sink::Arrival(self.keep(Arrival { key, stamp, total, ring, payload: Payload::Eager(bytes) }));
+            *self.sink(inlet) =
+                Sink::Arrival(self.keep(Arrival { key, stamp, total, inlet, payload: Payload::Eager(bytes) }));
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn on_more(&mut self, ring: usize, more: &[u8]) {
-        match self.sinks[ring] {
+    fn on_more(&mut self, inlet: Inlet, more: &[u8]) {
+        match *self.sink(inlet) {
             Sink::Request { receive, position } => {
-                self.sinks[ring] = Sink::Request { receive, position: position + more.len() };
-                self.inbox.ring(ring).add_to_tally(more.len() as u64);
+                *self.sink(inlet) = Sink::Request { receive, position: position + more.len() };
+                self.count_matched(inlet, more.len());
                 self.deliver(receive, position, more.as_ptr(), more.len());
             }
             Sink::Arrival(arrival) => match &mut self.arrivals[arrival].payload {
@@ -314,22 +351,29 @@ impl State {
     }
 
     #[inline(never)]
-    fn on_control(&mut self, ring: usize, packet: Packet, bulk: &[u8]) -> Result {
-        let peer = PeerId(self.inbox.ring(ring).writer());
+    fn on_control(&mut self, inlet: Inlet, packet: Packet, bulk: &[u8]) -> Result {
+        let peer = self.sender(inlet);
         match packet {
-            Packet::Offer { send, key, total, address, stamp } => {
-                let offer =
-                    Offer { send, address, layout: (!bulk.is_empty()).then(|| Layout::decode(bulk)).transpose()? };
+            Packet::Offer { send, key, total, address, permit, stamp } => {
+                let offer = Offer {
+                    send,
+                    address,
+                    permit,
+                    layout: (!bulk.is_empty()).then(|| Layout::decode(bulk)).transpose()?,
+                };
                 if let Some(receive) = self.take_posted(key, stamp, total) {
                     self.bind(receive, key, stamp, total);
-                    return self.accept(receive, ring, total, offer);
+                    return self.accept(receive, inlet, total, offer);
                 }
-                self.keep(Arrival { key, stamp, total, ring, payload: Payload::Offer(offer) });
+                self.keep(Arrival { key, stamp, total, inlet, payload: Payload::Offer(offer) });
             }
             Packet::Accept { send, receive, len, grain } => {
                 return self.on_accept(peer, (send, receive), len, grain, bulk);
             }
-            Packet::Taken { send, len } => self.count_down(send, len),
+            Packet::Taken { send, len } => {
+                self.close_offer(peer, send)?;
+                self.count_down(send, len);
+            }
             Packet::Withdraw { send, key } => {
                 let arrivals = &self.arrivals;
                 let is_it = |arrival| matches!(&arrivals[arrival].payload, Payload::Offer(offer) if offer.send == send);
@@ -338,7 +382,13 @@ impl State {
                     return self.send_control(peer, Packet::Withdrawn { send }, Vec::new());
                 }
             }
-            Packet::Withdrawn { send } => self.complete_cancelled(send),
+            Packet::Withdrawn { send } => {
+                self.close_offer(peer, send)?;
+                self.complete_cancelled(send);
+            }
+            Packet::Credit { matched } => return self.on_credit(peer, matched),
+            Packet::Answer { done, refused } => self.on_answer(peer, done, refused, bulk),
+            Packet::Granted { request } => self.complete(request),
             Packet::Name { stamp } => self.stamps.learn(stamp, bulk),
             Packet::Small { .. } | Packet::Eager { .. } | Packet::More | Packet::Data { .. } => {
                 unreachable!("data is not control")
@@ -348,8 +398,14 @@ impl State {
     }
 
     /// Gets the data of a matched offer under way.
-    fn accept(&mut self, receive: u32, ring: usize, total: usize, Offer { send, address, layout }: Offer) -> Result {
-        let peer = PeerId(self.inbox.ring(ring).writer());
+    fn accept(
+        &mut self,
+        receive: u32,
+        inlet: Inlet,
+        total: usize,
+        Offer { send, address, permit, layout }: Offer,
+    ) -> Result {
+        let peer = self.sender(inlet);
         let (len, combines) = (self.requests[receive].status.bytes, self.requests[receive].combine.is_some());
         if peer == me() && !combines {
             self.requests[send].buffer.copy_to(&self.requests[receive].buffer);
@@ -360,8 +416,16 @@ impl State {
         let reordered = layout.and_then(|layout| self.reorder(receive, &layout));
         let buffer = &self.requests[receive].buffer;
         let (grain, first) = (buffer.grain(), buffer.contiguous().filter(|_| address != 0 && !combines && len > 0));
+        if let (Inlet::Wire(_), Some(first)) = (inlet, first) {
+            let (reading, permit) =
+                (Reading { peer, send, receive, total }, Permit { address: address as u64, key: permit });
+            // SAFETY: the buffer is contiguous, and has at least `len` bytes.
+            if unsafe { self.start_reading(reading, permit, first, len) } {
+                return Ok(());
+            }
+        }
         let sender = &self.peers[peer.0 as usize];
-        let first = first.filter(|_| self.host.prefers_reading(sender.job.mailbox(sender.rank)));
+        let first = first.filter(|_| !sender.far && self.host.prefers_reading(sender.job.mailbox(sender.rank)));
         // SAFETY: the buffer is contiguous, and has at least `len` bytes.
         let read = first
             .is_some_and(|first| self.remote(peer).is_some_and(|remote| unsafe { remote.read(address, first, len) }));
@@ -370,10 +434,13 @@ impl State {
         }
         self.bytes_read += if read { len as u64 } else { 0 };
         let taken = if read { total } else { total - len };
-        if taken > 0 || len == 0 {
-            self.send_control(peer, Packet::Taken { send, len: taken }, Vec::new())?;
-            self.count_down(receive, taken);
-        }
+        if taken > 0 || len == 0 { self.finish_taking(peer, (send, receive), taken) } else { Ok(()) }
+    }
+
+    /// Counts bytes of an offer that the sender need not send as done, on both sides.
+    pub(super) fn finish_taking(&mut self, peer: PeerId, (send, receive): (u32, u32), len: usize) -> Result {
+        self.send_control(peer, Packet::Taken { send, len }, Vec::new())?;
+        self.count_down(receive, len);
         Ok(())
     }
 

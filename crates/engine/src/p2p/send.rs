@@ -8,12 +8,13 @@ use striate_layout::Layout;
 use striate_shm::{Channel, Sender};
 
 use super::packet::{Packet, SMALL};
-use super::protocol::wants_reordering;
+use super::protocol::{frame_fragment, is_eager_on_network, wants_reordering};
+use super::wire::Wire;
 use super::{Key, Mode};
 use crate::host::{Crowding, Host};
 use crate::request::Role;
 use crate::state::{Peer, State};
-use crate::{Buffer, PeerId, Result};
+use crate::{Buffer, PeerId, Result, network};
 
 /// The longest layout that goes along with an offer.
 const OFFERED_LAYOUT: usize = 1024;
@@ -22,15 +23,20 @@ const OFFERED_LAYOUT: usize = 1024;
 /// those lines, and a longer one hides their latency.
 const READIED: RangeInclusive<usize> = 513..=16 << 10;
 
-/// The ring to one peer, and what waits for room in it.
+enum Way {
+    Ring(Sender<Packet>),
+    Wire(Wire),
+}
+
+/// The way to one peer, and what waits for room in it.
 pub(crate) struct Outbound {
-    ring: Sender<Packet>,
+    way: Way,
     host: &'static Host,
     /// In the order of sending, which is the order of matching.
     queue: VecDeque<Queued>,
     /// Accepted data, which the queue may overtake.
     streams: VecDeque<Stream>,
-    /// All eager payload so far. The ring's tally is how much of it has been matched.
+    /// All eager payload so far. A ring's tally is how much of it has been matched.
     eager: u64,
     /// The envelopes so far, by the parity of their context.
     envelopes: [u64; 2],
@@ -63,22 +69,37 @@ enum Sent {
 impl Outbound {
     /// The cells that have been sent, and the eager payload that went beside them.
     pub fn traffic(&self) -> (u64, u64) {
-        (self.ring.published(), self.eager)
+        match &self.way {
+            Way::Ring(ring) => (ring.published(), self.eager),
+            Way::Wire(wire) => (wire.frames, self.eager),
+        }
+    }
+
+    #[inline(always)]
+    fn fragment(&self, len: usize, grain: usize) -> usize {
+        match self.way {
+            Way::Ring(_) => self.host.fragment(len, grain),
+            Way::Wire(_) => frame_fragment(len, grain),
+        }
     }
 
     /// Adds a cell, if there is room, with `len` bytes of a buffer as its bulk.
     #[inline(always)]
     fn push_data(&mut self, packet: Packet, buffer: &Buffer, position: usize, len: usize) -> bool {
-        let Some(place) = self.ring.find_room(len) else { return false };
+        let ring = match &mut self.way {
+            Way::Ring(ring) => ring,
+            Way::Wire(wire) => return wire.push(packet, buffer, position, len),
+        };
+        let Some(place) = ring.find_room(len) else { return false };
         if len <= 1024 {
-            self.ring.expect_cell();
+            ring.expect_cell();
         }
         // SAFETY: the ring has just granted `len` bytes at `place`.
         unsafe {
-            buffer.read_to_ring(position, place, len, self.ring.courier(len));
-            self.ring.publish(packet, len);
+            buffer.read_to_ring(position, place, len, ring.courier(len));
+            ring.publish(packet, len);
         }
-        self.ring.reader().bell.ring();
+        ring.reader().bell.ring();
         true
     }
 
@@ -89,12 +110,13 @@ impl Outbound {
 
     #[inline(always)]
     fn push_small(&mut self, key: Key, buffer: &Buffer) -> bool {
-        if buffer.len() > SMALL || self.ring.find_room(0).is_none() {
+        let Way::Ring(ring) = &mut self.way else { return self.push_whole(key, buffer) };
+        if buffer.len() > SMALL || ring.find_room(0).is_none() {
             return false;
         }
         // SAFETY: the buffer fits, and the ring has just granted a cell.
         unsafe {
-            self.ring.publish_with(0, |place| {
+            ring.publish_with(0, |place| {
                 let (len, stamp) = (buffer.len() as u8, buffer.stamp());
                 let packet = place.write(Packet::Small { len, stamp, key, bytes: MaybeUninit::uninit() });
                 if let Packet::Small { bytes, .. } = packet {
@@ -103,26 +125,40 @@ impl Outbound {
             });
         }
         self.envelopes[key.context as usize % 2] += 1;
-        self.ring.reader().bell.ring();
+        ring.reader().bell.ring();
         true
+    }
+
+    #[inline(never)]
+    fn push_whole(&mut self, key: Key, buffer: &Buffer) -> bool {
+        let pushed =
+            self.push_data(Packet::Eager { stamp: buffer.stamp(), key, total: buffer.len() }, buffer, 0, buffer.len());
+        self.envelopes[key.context as usize % 2] += u64::from(pushed);
+        self.eager += if pushed { buffer.len() as u64 } else { 0 };
+        pushed
     }
 
     /// Whether the protocol is the eager one and the peer can still hold that much unexpected payload.
     #[inline]
     fn may_be_eager(&mut self, buffer: &Buffer) -> bool {
         let (after, credit) = (self.eager + buffer.len() as u64, self.host.eager_credit());
-        self.host.is_eager(buffer)
-            && (after - self.ring.tally() <= credit || {
-                self.ring.refresh();
-                after - self.ring.tally() <= credit
-            })
+        match &mut self.way {
+            Way::Ring(ring) => {
+                self.host.is_eager(buffer)
+                    && (after - ring.tally() <= credit || {
+                        ring.refresh();
+                        after - ring.tally() <= credit
+                    })
+            }
+            Way::Wire(wire) => is_eager_on_network(buffer) && after - wire.matched <= credit,
+        }
     }
 
     /// Sends as much of an eager message as there is room for, and returns the position reached.
     #[inline]
     fn push_eager(&mut self, key: Key, buffer: &Buffer, mut position: usize) -> usize {
         let total = buffer.len();
-        let fragment = self.host.fragment(total, buffer.grain());
+        let fragment = self.fragment(total, buffer.grain());
         while position < total {
             let len = fragment.min(total - position);
             let packet = if position == 0 { Packet::Eager { stamp: buffer.stamp(), key, total } } else { Packet::More };
@@ -141,8 +177,11 @@ impl Outbound {
         if let Some(whole) = buffer.whole_layout().filter(|_| wants_reordering(buffer)) {
             whole.encode(&mut layout);
         }
-        let address = buffer.contiguous().map_or(0, |first| first.expose_provenance());
-        let offer = Packet::Offer { send, key, total: buffer.len(), address, stamp: buffer.stamp() };
+        let (address, permit) = match &mut self.way {
+            Way::Ring(_) => (buffer.contiguous().map_or(0, |first| first.expose_provenance()), 0),
+            Way::Wire(wire) => wire.expose(send, buffer).map_or((0, 0), |permit| (permit.address as usize, permit.key)),
+        };
+        let offer = Packet::Offer { send, key, total: buffer.len(), address, permit, stamp: buffer.stamp() };
         let pushed = self.push_bytes(offer, if layout.len() <= OFFERED_LAYOUT { &layout } else { &[] });
         self.envelopes[key.context as usize % 2] += u64::from(pushed);
         pushed
@@ -217,10 +256,13 @@ impl Peer {
 
     #[cold]
     fn connect(&mut self, host: &'static Host) -> Result {
-        let ring = Sender::open(self.job, host.name(), self.rank, Channel::Messages, host.rings)?;
+        let way = match self.far {
+            true => Way::Wire(Wire::new(network::station(self.job, self.rank)?)),
+            false => Way::Ring(Sender::open(self.job, host.name(), self.rank, Channel::Messages, host.rings)?),
+        };
         let (queue, streams) = (VecDeque::new(), VecDeque::new());
         self.outbound =
-            Some(Box::new(Outbound { ring, host, queue, streams, eager: 0, envelopes: [0; 2], backlogged: false }));
+            Some(Box::new(Outbound { way, host, queue, streams, eager: 0, envelopes: [0; 2], backlogged: false }));
         Ok(())
     }
 }
@@ -254,8 +296,8 @@ impl State {
     #[inline(always)]
     pub fn ready_ring(&mut self) {
         if let Some((peer, len)) = self.to_ready {
-            let outbound = self.peers[peer.0 as usize].outbound.as_mut();
-            self.to_ready.take_if(|_| !outbound.is_some_and(|outbound| outbound.ring.claim_ahead(len)));
+            let way = self.peers[peer.0 as usize].outbound.as_mut().map(|outbound| &mut outbound.way);
+            self.to_ready.take_if(|_| if let Some(Way::Ring(ring)) = way { !ring.claim_ahead(len) } else { true });
         }
     }
 
@@ -282,7 +324,7 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn send_control(&mut self, peer: PeerId, packet: Packet, bytes: Vec<u8>) -> Result {
+    pub(crate) fn send_control(&mut self, peer: PeerId, packet: Packet, bytes: Vec<u8>) -> Result {
         self.enqueue(peer, Queued::Control(packet, bytes))
     }
 
@@ -326,6 +368,22 @@ impl State {
         Ok(moved)
     }
 
+    /// Acts on [`Packet::Credit`].
+    pub(super) fn on_credit(&mut self, peer: PeerId, matched: u64) -> Result {
+        if let Way::Wire(wire) = &mut self.outbound(peer)?.way {
+            wire.matched = matched;
+        }
+        Ok(())
+    }
+
+    /// Keeps a peer from reading the buffer of a send from now on.
+    pub(super) fn close_offer(&mut self, peer: PeerId, send: u32) -> Result {
+        if let Way::Wire(wire) = &mut self.outbound(peer)?.way {
+            wire.withdraw(send);
+        }
+        Ok(())
+    }
+
     /// Acts on [`Packet::Accept`].
     pub(super) fn on_accept(
         &mut self,
@@ -335,13 +393,15 @@ impl State {
         grain: usize,
         layout: &[u8],
     ) -> Result {
+        self.close_offer(peer, send)?;
         let request = &mut self.requests[send];
         request.role = Role::Committed;
         if !layout.is_empty() {
             // SAFETY: the receiver made the layout by reordering the one that was offered.
             request.buffer = unsafe { request.buffer.reordered(Layout::decode(layout)?) };
         }
-        let fragment = self.host.fragment(len, grain.max(request.buffer.grain()));
+        let grain = grain.max(request.buffer.grain());
+        let fragment = self.outbound(peer)?.fragment(len, grain);
         self.outbound(peer)?.streams.push_back(Stream { send, receive, position: 0, end: len, fragment });
         self.note_backlog(peer)
     }
@@ -357,7 +417,7 @@ impl State {
             Some(at) if matches!(queue[at], Queued::Message(..)) => {
                 queue.remove(at);
                 self.complete_cancelled(send);
-                Ok(())
+                self.close_offer(peer, send)
             }
             Some(_) => Ok(()),
             None => self.send_control(peer, Packet::Withdraw { send, key }, Vec::new()),

@@ -7,6 +7,7 @@
 use std::num::NonZeroU32;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use super::{Key, Mode, Packet, Source};
 use crate::request::Heir;
@@ -17,7 +18,7 @@ use crate::{Buffer, Comm, Error, ErrorKind, PeerId, RequestId, Result, Status};
 const LONGEST_NAME: usize = 1024;
 
 /// Stands for a type of element. It is the same in every process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamp(pub NonZeroU32);
 
 impl Stamp {

@@ -91,7 +91,7 @@ impl Window {
     /// Combines the origin's elements into the target's, each atomically, and puts the old ones in `result`.
     pub fn accumulate(&self, origin: &Buffer, result: Option<&Buffer>, target: Target, kernel: Kernel) -> Result {
         let (action, source, len) = match kernel.op() {
-            Op::NoOp => (Action::Get, None, result.map_or(0, |_| target.len)),
+            Op::NoOp => (Action::Load, None, result.map_or(0, |_| target.len)),
             _ => (Action::Accumulate { kernel, fetch: result.is_some() }, Some(origin), origin.len()),
         };
         fits("target", len, target.len)?;
@@ -176,7 +176,7 @@ impl Window {
         }
         // SAFETY: `locate` has found the bytes inside the window, whose memory lives as long as it does.
         let target = unsafe { target.into_buffer(address) };
-        if matches!(self.flavor, Flavor::Allocated | Flavor::Shared) {
+        if self.flavor.is_allocated() {
             return self.exclusively(rank, || operation.apply(&target));
         }
         let _service = service::lock();

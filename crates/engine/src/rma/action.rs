@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 
+use serde::{Deserialize, Serialize};
 use striate_reduce::{Kernel, Op, Scalar};
 
 use crate::Buffer;
@@ -13,6 +14,8 @@ const STAGE: usize = 4096;
 pub(super) enum Action {
     Put,
     Get,
+    /// A get during which no accumulate runs.
+    Load,
     /// Combines the bytes into the target, and if `fetch` replaces them with the target's old ones.
     Accumulate {
         kernel: Kernel,
@@ -23,11 +26,13 @@ pub(super) enum Action {
 }
 
 /// An action as another process can read it: a kernel holds the address of code.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Coded {
     Put,
     Get,
-    Accumulate(Op, Scalar, bool),
+    Load,
+    /// With the places of its operation and its scalar in their lists.
+    Accumulate(u8, u8, bool),
     CompareAndSwap,
 }
 
@@ -36,7 +41,8 @@ impl From<Action> for Coded {
         match action {
             Action::Put => Self::Put,
             Action::Get => Self::Get,
-            Action::Accumulate { kernel, fetch } => Self::Accumulate(kernel.op(), kernel.scalar(), fetch),
+            Action::Load => Self::Load,
+            Action::Accumulate { kernel, fetch } => Self::Accumulate(kernel.op() as u8, kernel.scalar() as u8, fetch),
             Action::CompareAndSwap => Self::CompareAndSwap,
         }
     }
@@ -49,7 +55,9 @@ impl TryFrom<Coded> for Action {
         Ok(match coded {
             Coded::Put => Self::Put,
             Coded::Get => Self::Get,
+            Coded::Load => Self::Load,
             Coded::Accumulate(op, scalar, fetch) => {
+                let (&op, &scalar) = Op::ALL.get(usize::from(op)).zip(Scalar::ALL.get(usize::from(scalar))).ok_or(())?;
                 Self::Accumulate { kernel: Kernel::new(op, scalar).ok_or(())?, fetch }
             }
             Coded::CompareAndSwap => Self::CompareAndSwap,
@@ -72,6 +80,7 @@ impl Action {
         unsafe {
             match (self, target.part(position, len).contiguous()) {
                 (Self::Put | Self::Get, _) => unreachable!("plain copies need no stage"),
+                (Self::Load, _) => target.read(position, packed.as_mut_ptr(), len),
                 (Self::Accumulate { kernel, fetch: false }, Some(first)) => {
                     kernel.apply(first, packed.as_ptr(), first, len)
                 }
@@ -128,6 +137,23 @@ impl Operation<'_> {
                 self.action.apply(target, position, std::slice::from_raw_parts_mut(packed, len));
                 self.result.inspect(|result| result.write(position, packed, self.action.target_len(len)));
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kernel_survives_being_coded() {
+        for kernel in Op::ALL.iter().flat_map(|&op| Scalar::ALL.iter().filter_map(move |&of| Kernel::new(op, of))) {
+            let Ok(Action::Accumulate { kernel: same, .. }) =
+                Coded::from(Action::Accumulate { kernel, fetch: true }).try_into()
+            else {
+                panic!("{:?} is lost", kernel.op());
+            };
+            assert_eq!((same.op(), same.scalar()), (kernel.op(), kernel.scalar()));
         }
     }
 }

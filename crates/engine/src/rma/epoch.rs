@@ -16,11 +16,13 @@ const COMPLETED: u32 = 1;
 pub(super) struct Access(AtomicU8);
 
 const CLOSED: u8 = 0;
-const STARTED: u8 = 1;
+/// To be locked as shared at the first access, so that locking all ranks does not connect to all hosts.
+const DEFERRED: u8 = 1;
+const STARTED: u8 = 2;
 /// Locked, with the promise that nobody competes.
-const UNCHECKED: u8 = 2;
-const SHARED: u8 = 3;
-const EXCLUSIVE: u8 = 4;
+const UNCHECKED: u8 = 3;
+const SHARED: u8 = 4;
+const EXCLUSIVE: u8 = 5;
 
 /// The members of the epochs that `start` and `post` have opened.
 #[derive(Default)]
@@ -48,13 +50,13 @@ impl Window {
         self.fenced.store(false, Ordering::Relaxed);
     }
 
-    fn close(&self, rank: u32) {
-        match self.access[rank as usize].0.swap(CLOSED, Ordering::Relaxed) {
-            SHARED => self.give_back(&self.locks(rank).epoch, LockKind::Shared),
-            EXCLUSIVE => self.give_back(&self.locks(rank).epoch, LockKind::Exclusive),
-            _ => {}
-        }
+    fn close(&self, rank: u32) -> Result {
         self.open.fetch_sub(1, Ordering::Relaxed);
+        match self.access[rank as usize].0.swap(CLOSED, Ordering::Relaxed) {
+            SHARED => self.give_back_epoch(rank, LockKind::Shared),
+            EXCLUSIVE => self.give_back_epoch(rank, LockKind::Exclusive),
+            _ => Ok(()),
+        }
     }
 
     fn cohorts(&self) -> MutexGuard<'_, Cohorts> {
@@ -63,17 +65,31 @@ impl Window {
 
     #[inline(always)]
     pub(super) fn check_access(&self, rank: u32) -> Result {
-        if self.access(rank) == CLOSED && !self.fenced.load(Ordering::Relaxed) {
+        if self.access(rank) <= DEFERRED && !self.fenced.load(Ordering::Relaxed) {
+            self.lock_late(rank)
+        } else {
+            Ok(())
+        }
+    }
+
+    #[cold]
+    fn lock_late(&self, rank: u32) -> Result {
+        if self.access(rank) == CLOSED {
             return Err(misplaced(format_args!("no fence, lock or start has opened an epoch with rank {rank}")));
         }
-        Ok(())
+        self.take_epoch(rank, LockKind::Shared)?;
+        // Another thread may have done the same.
+        match self.access[rank as usize].0.swap(SHARED, Ordering::Relaxed) {
+            SHARED => self.give_back_epoch(rank, LockKind::Shared),
+            _ => Ok(()),
+        }
     }
 
     /// Checks that a member's window is locked, or with `None` that any is.
     #[inline(always)]
     pub fn check_locked(&self, rank: Option<u32>) -> Result {
         match rank {
-            Some(rank) if self.access(rank) <= STARTED => {
+            Some(rank) if matches!(self.access(rank), CLOSED | STARTED) => {
                 Err(misplaced(format_args!("rank {rank}'s window is not locked")))
             }
             None if self.open.load(Ordering::Relaxed) == 0 || self.cohorts().targets.is_some() => {
@@ -120,6 +136,9 @@ impl Window {
     /// Like [`flush`](Self::flush), on every member.
     pub fn flush_all(&self, locally: bool) -> Result {
         let mut unmapped = (0..self.comm.size()).filter(|&rank| !self.is_mapped(rank));
+        if self.near.is_some() && !locally {
+            unmapped.clone().for_each(|rank| link::announce_flush(self.comm.group().peer(rank)));
+        }
         unmapped.try_for_each(|rank| self.flush(rank, locally))?;
         self.flush(self.comm.rank(), locally)
     }
@@ -143,7 +162,7 @@ impl Window {
         if self.access(rank) != CLOSED || self.cohorts().targets.is_some() {
             return Err(misplaced(format_args!("an epoch with rank {rank}, or that of a start, is open already")));
         }
-        kind.map_or(Ok(()), |kind| self.take(&self.locks(rank).epoch, kind, rank))?;
+        kind.map_or(Ok(()), |kind| self.take_epoch(rank, kind))?;
         self.open(rank, kind.map_or(UNCHECKED, |kind| if kind == LockKind::Shared { SHARED } else { EXCLUSIVE }));
         Ok(())
     }
@@ -155,14 +174,18 @@ impl Window {
             return Err(misplaced("all ranks were locked together, and must be unlocked together"));
         }
         let flushed = self.flush(rank, false);
-        self.close(rank);
-        flushed
+        flushed.and(self.close(rank))
     }
 
     /// Takes a shared lock on every member, or if not `checked` promises that nobody competes.
     pub fn lock_all(&self, checked: bool) -> Result {
         self.check_no_access("lock all ranks")?;
-        (0..self.comm.size()).try_for_each(|rank| self.lock(rank, checked.then_some(LockKind::Shared)))?;
+        for rank in 0..self.comm.size() {
+            match checked && !self.is_near(rank) {
+                true => self.open(rank, DEFERRED),
+                false => self.lock(rank, checked.then_some(LockKind::Shared))?,
+            }
+        }
         self.locked_all.store(true, Ordering::Relaxed);
         Ok(())
     }
@@ -173,8 +196,7 @@ impl Window {
             return Err(misplaced("the ranks were not all locked together"));
         }
         let flushed = self.flush_all(false);
-        (0..self.comm.size()).for_each(|rank| self.close(rank));
-        flushed
+        (0..self.comm.size()).map(|rank| self.close(rank)).fold(flushed, Result::and)
     }
 
     fn ranks_of(&self, group: &Group) -> Result<Vec<u32>> {
@@ -219,8 +241,7 @@ impl Window {
         let targets = self.cohorts().targets.take().ok_or_else(|| misplaced("no start has opened an epoch"))?;
         let mut outcome = Ok(());
         for rank in targets {
-            outcome = outcome.and(self.flush(rank, false)).and(self.signal(rank, COMPLETED));
-            self.close(rank);
+            outcome = outcome.and(self.flush(rank, false)).and(self.signal(rank, COMPLETED)).and(self.close(rank));
         }
         outcome
     }

@@ -1,44 +1,58 @@
 //! The origin's side of one-sided access to another process's private memory.
 //!
-//! Each cell of the ring is a whole order for one piece. The target answers in the order's own bulk bytes, so it never
-//! waits for the origin, and an order is complete at the target once its cell has been read.
+//! Each cell of a ring is a whole order for one piece. The target answers in the order's own bulk bytes, so it never
+//! waits for the origin, and an order is complete at the target once its cell has been read. On the network an order is
+//! a frame, and only those that fetch something are answered.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 
+use striate_fabric::{Net, Station};
 use striate_layout::Layout;
 use striate_shm::{Channel, Sender};
 
-use super::action::{Coded, Operation};
+use super::action::Operation;
+use super::order::{Errand, Order, SHAPES};
 use crate::host::{Crowding, host};
+use crate::network::{self, with_head};
+use crate::p2p::frame_fragment;
 use crate::state::{self, State};
 use crate::{Buffer, Error, ErrorKind, PeerId, Result, wait};
 
-/// How many of an origin's layouts a target remembers.
-pub(super) const SHAPES: usize = 32;
 /// An origin that has looked so often in vain wakes the target's helper.
 const PATIENCE: u32 = 32;
+/// A target never waits to send its answers, so an origin asks for no more bytes than this at a time.
+const MOST_AWAITED: usize = 2 << 20;
 
-/// What one cell of a service ring says.
-#[derive(Clone, Copy)]
-pub(crate) enum Order {
-    /// A piece of an encoded layout, to be remembered in `slot`.
-    Shape { slot: u8, last: bool },
-    /// An action from `position` on in the stream of a remembered layout, or of contiguous bytes, at `address`.
-    Access { action: Coded, shape: Option<u8>, window: u64, address: usize, position: usize },
-}
-
-/// The bytes in a ring that the target will replace with its answer.
+/// A result that is yet to come.
 struct Answer {
-    /// The number of cells published, up to this one.
-    cell: u64,
+    /// The number of orders, up to this one.
+    order: u64,
+    /// The bytes in a ring that the target will replace with it.
     from: Buffer,
     into: Buffer,
 }
 
-/// The service ring to one peer.
+/// How far the orders to a target on the network have come.
+struct Wire {
+    net: &'static Net,
+    station: Station,
+    sent: u64,
+    /// The last one that will be answered.
+    asked: u64,
+    done: u64,
+    refused: u64,
+    awaited: usize,
+}
+
+enum Way {
+    Ring(Sender<Order>),
+    Wire(Wire),
+}
+
+/// The way to one peer's service.
 pub(crate) struct Link {
-    ring: Sender<Order>,
+    way: Way,
     answers: VecDeque<Answer>,
     shapes: [Option<Layout>; SHAPES],
     next_shape: usize,
@@ -50,17 +64,34 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    /// Collects answers, and makes sure that somebody serves the rest.
-    fn collect(&mut self) {
-        let before = self.ring.read();
-        self.ring.refresh();
-        let answered = self.answers.partition_point(|answer| answer.cell <= self.ring.read());
+    /// How many orders have been sent, how many are known to be done, and how many of those were refused.
+    #[inline(always)]
+    fn counts(&self) -> (u64, u64, u64) {
+        match &self.way {
+            Way::Ring(ring) => (ring.published(), ring.read(), ring.tally()),
+            Way::Wire(wire) => (wire.sent, wire.done, wire.refused),
+        }
+    }
+
+    /// Collects answers, and makes sure that the orders up to `goal` will be served and answered.
+    fn collect(&mut self, goal: u64) {
+        let ring = match &mut self.way {
+            Way::Ring(ring) => ring,
+            Way::Wire(wire) if wire.asked >= goal => return,
+            Way::Wire(wire) => {
+                wire.asked = wire.sent;
+                return send_errand((wire.net, wire.station), Errand::Flush);
+            }
+        };
+        let before = ring.read();
+        ring.refresh();
+        let answered = self.answers.partition_point(|answer| answer.order <= ring.read());
         for Answer { from, into, .. } in self.answers.drain(..answered) {
             // SAFETY: the target is done with the bytes in the ring, which are at least as many as are wanted.
             unsafe { into.write_from_ring(0, from.contiguous_part(0, into.len()), into.len()) };
         }
-        self.stalls = if self.ring.read() == before && before < self.ring.published() { self.stalls + 1 } else { 0 };
-        let target = self.ring.reader();
+        self.stalls = if ring.read() == before && before < ring.published() { self.stalls + 1 } else { 0 };
+        let target = ring.reader();
         if self.stalls > 0 && (self.stalls >= PATIENCE || host().crowding() != Crowding::Roomy) {
             self.stalls = PATIENCE;
             if !target.attentive.load(Ordering::Relaxed) {
@@ -69,20 +100,54 @@ impl Link {
         }
     }
 
-    /// Publishes an order, if there is room, after `fill` has seen its bulk bytes.
-    fn push(&mut self, order: Order, len: usize, fill: impl FnOnce(&mut Self, Buffer)) -> bool {
-        let place = self.ring.room(len).or_else(|| {
-            self.collect();
-            self.ring.room(len)
-        });
-        let Some(place) = place else { return false };
-        // SAFETY: the ring has granted the bytes, and grants them again only after `collect` has passed this cell.
-        unsafe {
-            fill(self, Buffer::bytes(place, len));
-            self.ring.publish(order, len);
+    /// Sends an order, if there is room, on `len` bytes that come from a position in `source` and go `into` a buffer.
+    #[inline(always)]
+    fn push(&mut self, order: Order, len: usize, source: Option<(&Buffer, usize)>, into: Option<Buffer>) -> bool {
+        if matches!(&self.way, Way::Ring(ring) if ring.room(len).is_none()) {
+            self.collect(0);
+        }
+        let from = match &mut self.way {
+            Way::Ring(ring) => {
+                let Some(place) = ring.room(len) else { return false };
+                // SAFETY: the ring has granted the bytes, and grants them again only after `collect` has passed this
+                // cell.
+                unsafe {
+                    source.inspect(|(source, position)| source.read_to_ring(*position, place, len, ring.courier(len)));
+                    ring.publish(order, len);
+                    Buffer::bytes(place, len)
+                }
+            }
+            Way::Wire(wire) => match wire.push(order, len, source, into.as_ref().map_or(0, Buffer::len)) {
+                true => Buffer::EMPTY,
+                false => return false,
+            },
+        };
+        if let Some(into) = into {
+            self.answers.push_back(Answer { order: self.counts().0, from, into });
         }
         true
     }
+}
+
+impl Wire {
+    #[inline(never)]
+    fn push(&mut self, order: Order, len: usize, source: Option<(&Buffer, usize)>, wanted: usize) -> bool {
+        // SAFETY: a frame has room for its bulk.
+        let fill = |place| _ = source.inspect(|(source, position)| unsafe { source.read(*position, place, len) });
+        let (bulk, on) = (source.map_or(0, |_| len), striate_fabric::Channel::Service);
+        let send = |head: &[u8]| self.net.try_send(self.station, on, head, bulk, fill);
+        let sent = self.awaited < MOST_AWAITED && with_head(&Errand::Order { order, len, wanted }, send);
+        self.sent += u64::from(sent);
+        if sent && wanted > 0 {
+            (self.asked, self.awaited) = (self.sent, self.awaited + wanted + size_of::<Answer>());
+        }
+        sent
+    }
+}
+
+/// Sends an errand that has no bulk.
+pub(super) fn send_errand((net, station): (&Net, Station), errand: Errand) {
+    with_head(&errand, |head| net.send(station, striate_fabric::Channel::Service, head, &[]));
 }
 
 impl State {
@@ -90,15 +155,34 @@ impl State {
         self.peers[peer.0 as usize].link.as_mut().expect("a link is opened before it is used")
     }
 
-    fn open_link(&mut self, peer: PeerId) -> Result {
+    /// Opens the link to a peer unless it is open, and says whether it leads through the network.
+    fn open_link(&mut self, peer: PeerId) -> Result<bool> {
         let peer = &mut self.peers[peer.0 as usize];
         if peer.link.is_none() {
-            let ring = Sender::open(peer.job, self.host.name(), peer.rank, Channel::Service, self.host.rings)?;
+            let way = if peer.far {
+                let (net, station) = network::station(peer.job, peer.rank)?;
+                Way::Wire(Wire { net, station, sent: 0, asked: 0, done: 0, refused: 0, awaited: 0 })
+            } else {
+                Way::Ring(Sender::open(peer.job, self.host.name(), peer.rank, Channel::Service, self.host.rings)?)
+            };
             let (answers, shapes) = (VecDeque::new(), Default::default());
             peer.link =
-                Some(Box::new(Link { ring, answers, shapes, next_shape: 0, refused: 0, stalls: 0, claimed: false }));
+                Some(Box::new(Link { way, answers, shapes, next_shape: 0, refused: 0, stalls: 0, claimed: false }));
         }
-        Ok(())
+        Ok(peer.far)
+    }
+
+    /// Acts on the packet `Answer`.
+    pub fn on_answer(&mut self, peer: PeerId, done: u64, refused: u64, result: &[u8]) {
+        let Link { way: Way::Wire(wire), answers, .. } = self.link(peer) else { return };
+        (wire.done, wire.refused) = (done, refused);
+        if let Some(Answer { into, .. }) =
+            answers.front().is_some_and(|next| next.order <= done).then(|| answers.pop_front()).flatten()
+        {
+            wire.awaited -= into.len() + size_of::<Answer>();
+            // SAFETY: the slice is the network's, and is read no further than it goes.
+            unsafe { into.write_from_ring(0, result.as_ptr(), result.len().min(into.len())) };
+        }
     }
 }
 
@@ -108,9 +192,9 @@ fn drive(peer: PeerId, mut step: impl FnMut(&mut Link) -> bool) -> Result {
     loop {
         let check = |state: &mut State| {
             let link = state.link(peer);
-            let before = link.ring.read();
+            let before = link.counts();
             let done = step(link);
-            (done || link.ring.read() != before).then_some(done)
+            (done || link.counts().1 != before.1).then_some(done)
         };
         if wait::wait_for(|| format!("process {} to serve its window", peer.0), check)? {
             return Ok(());
@@ -130,8 +214,11 @@ pub(super) fn issue(
     let Operation { action, source, result, len, unit } = operation;
     let host = host();
     let grain = [source, result].into_iter().flatten().map(Buffer::grain).chain(layout.map(Layout::grain)).max();
-    let fragment = host.fragment(len, grain.unwrap_or(1)) / unit * unit;
-    state::lock().open_link(peer)?;
+    let fragment = match state::lock().open_link(peer)? {
+        true => frame_fragment(len, grain.unwrap_or(1)),
+        false => host.fragment(len, grain.unwrap_or(1)),
+    } / unit
+        * unit;
     let (mut claimed, mut shape, mut encoded, mut shipped, mut position) = (false, None, Vec::new(), 0, 0);
     drive(peer, |link| {
         if !claimed {
@@ -150,28 +237,20 @@ pub(super) fn issue(
                 }) as u8
             });
         }
-        for piece in encoded[shipped..].chunks(host.rings.bulk / 4) {
+        for piece in encoded[shipped..].chunks((host.rings.bulk / 4).min(striate_fabric::LONGEST_BULK)) {
             let order = Order::Shape { slot: shape.unwrap_or(0), last: shipped + piece.len() == encoded.len() };
             // SAFETY: the slice outlives the buffer, which is only read.
             let bytes = unsafe { Buffer::bytes(piece.as_ptr(), piece.len()) };
-            if !link.push(order, piece.len(), |_, bulk| bytes.copy_to(&bulk)) {
+            if !link.push(order, piece.len(), Some((&bytes, 0)), None) {
                 return false;
             }
             shipped += piece.len();
         }
         while position < len {
             let piece = fragment.min(len - position);
-            let fill = |link: &mut Link, bulk: Buffer| {
-                // SAFETY: the bulk is contiguous, and `piece` bytes long.
-                source.zip(bulk.contiguous()).inspect(|(source, to)| unsafe {
-                    source.read_to_ring(position, *to, piece, link.ring.courier(piece))
-                });
-                if let Some(result) = result {
-                    let into = result.part(position, action.target_len(piece));
-                    link.answers.push_back(Answer { cell: link.ring.published() + 1, from: bulk, into });
-                }
-            };
-            if !link.push(Order::Access { action: action.into(), shape, window, address, position }, piece, fill) {
+            let order = Order::Access { action: action.into(), shape, window, address, position };
+            let into = result.map(|result| result.part(position, action.target_len(piece)));
+            if !link.push(order, piece, source.map(|source| (source, position)), into) {
                 return false;
             }
             position += piece;
@@ -183,6 +262,15 @@ pub(super) fn issue(
     Ok(())
 }
 
+/// Has a peer on the network begin to answer a [`flush`] that is about to come.
+pub(super) fn announce_flush(peer: PeerId) {
+    if let Some(link) =
+        state::lock().peers[peer.0 as usize].link.as_mut().filter(|link| matches!(link.way, Way::Wire(_)))
+    {
+        link.collect(link.counts().0);
+    }
+}
+
 /// Waits until the orders so far have been carried out, or if `locally` just until their results are here.
 pub(super) fn flush(peer: PeerId, locally: bool) -> Result {
     let (mut goal, mut refused) = (None, 0);
@@ -190,13 +278,14 @@ pub(super) fn flush(peer: PeerId, locally: bool) -> Result {
         return Ok(());
     }
     drive(peer, |link| {
-        let last = if locally { link.answers.back().map_or(0, |answer| answer.cell) } else { link.ring.published() };
+        let last = if locally { link.answers.back().map_or(0, |answer| answer.order) } else { link.counts().0 };
         let goal = *goal.get_or_insert(last);
-        if link.ring.read() < goal {
-            link.collect();
+        if link.counts().1 < goal {
+            link.collect(goal);
         }
-        refused += link.ring.tally() - std::mem::replace(&mut link.refused, link.ring.tally());
-        link.ring.read() >= goal
+        let (_, done, tally) = link.counts();
+        refused += tally - std::mem::replace(&mut link.refused, tally);
+        done >= goal
     })?;
     if refused > 0 {
         return Err(Error::new(

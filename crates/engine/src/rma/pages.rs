@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Flavor, PAGE, Window};
-use crate::jobs;
+use super::{Flavor, PAGE, Window, service};
 
 impl Window {
     /// Where a member's part begins in the mapping.
@@ -19,10 +18,10 @@ impl Window {
     pub fn discard(&self) {
         let (rank, offset) = (self.comm.rank(), self.offset_of(self.comm.rank()));
         // The locks lie before the first part, and go with it.
-        let start = if rank == 0 { 0 } else { offset };
-        jobs::home(self.comm.group().peer(0))
-            .0
-            .release(self.allocation.0 + start as u64, offset + self.extent(rank).size - start);
+        let (first, segment, base, _) = self.allocation;
+        let start = if rank == first { 0 } else { offset };
+        service::close(self.comm.context());
+        segment.release(base + start as u64, offset + self.extent(rank).size - start);
     }
 
     /// Takes bytes of another member's part out of this process's resident set. They keep their values.
@@ -32,9 +31,9 @@ impl Window {
     pub fn evict(&self, rank: u32, bytes: Range<usize>) {
         /// Around a page that is read, the kernel maps this much.
         const AROUND: usize = 16 * PAGE;
-        let (offset, size) = (self.offset_of(rank), self.extent(rank).size);
-        let start = bytes.start.saturating_sub(AROUND) / PAGE * PAGE;
-        if rank != self.comm.rank() {
+        if rank != self.comm.rank() && self.is_mapped(rank) {
+            let (offset, size) = (self.offset_of(rank), self.extent(rank).size);
+            let start = bytes.start.saturating_sub(AROUND) / PAGE * PAGE;
             self.shared.evict(offset + start..offset + size.min(bytes.end + AROUND));
         }
     }

@@ -1,22 +1,27 @@
 //! The target's side of one-sided access to private memory.
 //!
 //! Requests come on rings of their own. A thread that waits in the engine serves them; when there is none, the origin
-//! wakes a helper thread, which touches nothing but windows.
+//! wakes a helper thread, which touches nothing but windows. Those from the network are served by its thread instead.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
+use striate_fabric::{Delivery, LONGEST_BULK, Net, Sender};
 use striate_layout::Layout;
 use striate_shm::courier::{Courier, TRIAL};
-use striate_shm::{Channel, Inbox, spawn_deaf};
+use striate_shm::{Channel, Inbox, Name, spawn_deaf};
 
 use super::action::Action;
-use super::link::{Order, SHAPES};
+use super::lock::{Gate, Waiter};
+use super::order::{Errand, Order, SHAPES};
 use crate::host::host;
 use crate::mutex::hold;
+use crate::network::{self, with_head};
+use crate::p2p::Packet;
 use crate::{Buffer, Error, ErrorKind, Result, jobs};
 
 /// How long the helper stays awake after its last request.
@@ -27,8 +32,30 @@ const NAP: Duration = Duration::from_millis(100);
 pub(super) struct Service {
     inbox: Inbox<Order>,
     origins: Vec<Origin>,
-    /// The addresses that each window exposes, by its context.
-    windows: FxHashMap<u64, Vec<Range<usize>>>,
+    callers: BTreeMap<Name, Caller>,
+    /// By their contexts.
+    windows: Windows,
+    /// The origins on the network that wait for a window's lock, oldest first.
+    waiters: Vec<Waiter>,
+    /// Room for the result of a get from the network.
+    result: Vec<u8>,
+}
+
+type Windows = FxHashMap<u64, Exposure>;
+
+/// This process's part of a window.
+struct Exposure {
+    /// The addresses that may be touched, in order.
+    ranges: Vec<Range<usize>>,
+    gate: Gate,
+}
+
+/// An origin on the network.
+#[derive(Default)]
+struct Caller {
+    origin: Origin,
+    done: u64,
+    refused: u64,
 }
 
 /// The layouts that one origin has shipped.
@@ -50,15 +77,17 @@ pub(super) fn lock() -> MutexGuard<'static, Option<Service>> {
 }
 
 /// Begins to serve a window, which exposes nothing yet. The first one starts the helper.
-pub(super) fn open(window: u64) -> Result {
+pub(super) fn open(window: u64, gate: Gate) -> Result {
     let mut service = lock();
     if service.is_none() {
         spawn_deaf("striate-helper", help)?;
     }
     let inbox = || Inbox::new(&host().segment, host().job.rank, Channel::Service, jobs::directory);
-    let service =
-        service.get_or_insert_with(|| Service { inbox: inbox(), origins: Vec::new(), windows: FxHashMap::default() });
-    service.windows.insert(window, Vec::new());
+    let service = service.get_or_insert_with(|| {
+        let (origins, callers, windows, waiters, result) = Default::default();
+        Service { inbox: inbox(), origins, callers, windows, waiters, result }
+    });
+    service.windows.insert(window, Exposure { ranges: Vec::new(), gate });
     EXPOSED.store(service.windows.len(), Ordering::Relaxed);
     Ok(())
 }
@@ -77,7 +106,7 @@ pub(crate) fn retire(origins: Range<u32>) -> Result<bool> {
 
 /// Changes or reads what an open window exposes. The ranges are kept in order.
 pub(super) fn with_ranges<T>(window: u64, work: impl FnOnce(&mut Vec<Range<usize>>) -> T) -> T {
-    work(lock().as_mut().and_then(|service| service.windows.get_mut(&window)).expect("the window is open"))
+    work(&mut lock().as_mut().and_then(|service| service.windows.get_mut(&window)).expect("the window is open").ranges)
 }
 
 /// Whether every byte of an access lies in exposed memory. In a dynamic window it may span several ranges.
@@ -117,7 +146,7 @@ impl Service {
                 self.origins.resize_with(index + 1, Origin::default);
             }
             // SAFETY: the bulk is this side's until the ring advances.
-            let accepted = self.obey(index, order, unsafe { &mut *bulk })?;
+            let accepted = self.origins[index].obey(&self.windows, order, unsafe { &mut *bulk }, true)?;
             let ring = self.inbox.ring(index);
             if !accepted {
                 ring.add_to_tally(1);
@@ -126,31 +155,78 @@ impl Service {
             ring.mailbox().bell.ring();
             served = true;
         }
-        Ok(served)
+        network::get().map_or(Ok(served), |net| Ok(self.poll_network(net)? | served))
     }
 
-    /// Carries out an order, unless it leaves its window.
-    fn obey(&mut self, index: usize, order: Order, bulk: &mut [u8]) -> Result<bool> {
-        let origin = &mut self.origins[index];
+    #[inline(never)]
+    fn poll_network(&mut self, net: &'static Net) -> Result<bool> {
+        let take = |delivery: Delivery| match delivery {
+            Delivery::Frame { from, head, bulk } => {
+                self.run_errand(net, from, postcard::from_bytes(head).map_err(|_| network::garbled(from.name))?, bulk)
+            }
+            Delivery::Read(_) => Ok(()),
+        };
+        let served = net.receive(striate_fabric::Channel::Service, take).transpose()?.is_some();
+        let (windows, waiting) = (&self.windows, self.waiters.len());
+        self.waiters.retain(|waiter| windows.get(&waiter.window).is_some_and(|open| !open.gate.admit(net, waiter)));
+        Ok(served || self.waiters.len() < waiting)
+    }
+
+    fn run_errand(&mut self, net: &Net, from: Sender, errand: Errand, bulk: &mut [u8]) -> Result {
+        let caller = self.callers.entry(from.name).or_default();
+        let result = match errand {
+            Errand::Order { len, wanted, .. } if len > LONGEST_BULK || wanted > len => {
+                return Err(network::garbled(from.name));
+            }
+            Errand::Order { order, len, wanted } => {
+                self.result.resize(self.result.len().max(len), 0);
+                let packed = if bulk.len() == len { bulk } else { &mut self.result[..len] };
+                let accepted = caller.origin.obey(&self.windows, order, packed, false)?;
+                (caller.done, caller.refused) = (caller.done + 1, caller.refused + u64::from(!accepted));
+                (wanted > 0).then_some(&packed[..if accepted { wanted } else { 0 }])
+            }
+            Errand::Flush => Some(&[][..]),
+            Errand::Lock { window, exclusive, request } => {
+                let waiter = Waiter { window, exclusive, station: from.station, request };
+                self.waiters.extend(self.windows.get(&window).map(|open| open.gate.enqueue(waiter)));
+                None
+            }
+            Errand::Unlock { window, exclusive } => {
+                self.windows.get(&window).inspect(|open| open.gate.leave(exclusive));
+                None
+            }
+        };
+        if let Some(result) = result {
+            let answer = Packet::Answer { done: caller.done, refused: caller.refused };
+            with_head(&answer, |head| net.send(from.station, striate_fabric::Channel::Messages, head, result));
+        }
+        Ok(())
+    }
+}
+
+impl Origin {
+    /// Carries out an order, unless it leaves its window. The bulk is aligned to a cache line if it is `in_ring`.
+    #[inline(always)]
+    fn obey(&mut self, windows: &Windows, order: Order, bulk: &mut [u8], in_ring: bool) -> Result<bool> {
+        let origin = self;
         match order {
             Order::Shape { slot, last } => {
                 origin.arriving.extend_from_slice(bulk);
                 if last {
-                    origin.shapes[usize::from(slot)] = Some(Layout::decode(&std::mem::take(&mut origin.arriving))?);
+                    origin.shapes[usize::from(slot) % SHAPES] =
+                        Some(Layout::decode(&std::mem::take(&mut origin.arriving))?);
                 }
             }
             Order::Access { action, shape, window, address, position } => {
                 let action =
                     Action::try_from(action).map_err(|()| Error::new(ErrorKind::Argument, "an unknown operation"))?;
-                let layout = shape.and_then(|slot| origin.shapes[usize::from(slot)].as_ref());
+                let layout = shape.and_then(|slot| origin.shapes[usize::from(slot) % SHAPES].as_ref());
                 let len = action.target_len(bulk.len());
-                if !self
-                    .windows
-                    .get(&window)
-                    .is_some_and(|ranges| exposes(ranges, address, layout, position..position + len))
-                {
+                let part = position..position.saturating_add(len);
+                let Some(open) = windows.get(&window).filter(|open| exposes(&open.ranges, address, layout, part))
+                else {
                     return Ok(false);
-                }
+                };
                 let (courier, origin) = (&mut origin.courier, std::ptr::with_exposed_provenance(address));
                 // SAFETY: the part that is touched lies in memory that the program has given to the window.
                 let target = unsafe {
@@ -160,8 +236,10 @@ impl Service {
                     )
                 };
                 match action {
-                    // SAFETY: the bulk is a ring's, and `len` bytes long.
+                    // SAFETY: the bulk is `len` bytes long.
                     Action::Put => unsafe { target.write_from_ring(position, bulk.as_ptr(), len) },
+                    // SAFETY: as above.
+                    Action::Get if !in_ring => unsafe { target.read(position, bulk.as_mut_ptr(), len) },
                     // SAFETY: as above.
                     Action::Get => unsafe {
                         if courier.wants_trial(len) && len >= TRIAL {
@@ -169,7 +247,7 @@ impl Service {
                         }
                         target.read_to_ring(position, bulk.as_mut_ptr(), len, courier);
                     },
-                    _ => action.apply(&target, position, bulk),
+                    _ => open.gate.atomically(|| action.apply(&target, position, bulk)),
                 }
             }
         }
@@ -187,6 +265,11 @@ fn poll(service: &mut Option<Service>) -> bool {
 #[inline(always)]
 pub(crate) fn serve() -> bool {
     EXPOSED.load(Ordering::Relaxed) > 0 && SERVICE.try_lock().is_ok_and(|mut service| poll(&mut service))
+}
+
+/// Like [`serve`], but waits for any other thread that is at it.
+pub(crate) fn serve_surely() -> bool {
+    poll(&mut lock())
 }
 
 fn help() {

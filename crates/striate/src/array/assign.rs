@@ -44,13 +44,13 @@ pub struct Plan<T> {
 #[derive(Debug)]
 enum Way {
     Direct(Direct),
-    /// With at most so many elements in each. Unlike direct copies, they add no other rank's pages to the resident set.
-    Messages(Routes, usize),
+    /// With at most so many elements in each. Unlike direct copies, they reach other hosts, and add no other rank's pages to the resident set.
+    Messages(Routes, Option<usize>),
 }
 
 impl<T: Plain> Plan<T> {
-    /// Plans to assign `source` to `target`, each an array or a slice. The elements are copied once, straight from
-    /// one rank's memory to another's.
+    /// Plans to assign `source` to `target`, each an array or a slice. On one host the elements are copied once,
+    /// straight from one rank's memory to another's.
     pub fn new<'a, const N: usize, const M: usize>(
         target: impl Into<Slice<'a, T, N>>,
         source: impl Into<Slice<'a, T, M>>,
@@ -82,8 +82,10 @@ impl<T: Plain> Plan<T> {
         let views = [source.view.clone(), target.view.clone()];
         let geometries = [source.array.geometry.clone(), target.array.geometry.clone()];
         let way = match piece {
-            None => Way::Direct(Direct::new(&views, [&geometries[0], &geometries[1]], (comm.rank(), comm.size()))?),
-            Some(piece) => {
+            None if target.array.window.engine().is_all_mapped() => {
+                Way::Direct(Direct::new(&views, [&geometries[0], &geometries[1]], (comm.rank(), comm.size()))?)
+            }
+            _ => {
                 let (from, to) = (source.array.storage(), target.array.storage());
                 Way::Messages(Routes::between(&comm, (&views[0], &from), (&views[1], &to))?, piece)
             }
@@ -108,7 +110,12 @@ impl<T: Plain> Plan<T> {
             Way::Direct(direct) => direct.run(&mut target.window, Some(&source.window), self.digest),
             Way::Messages(routes, piece) => {
                 target.window.epoch("assign", Some(&source.window), self.digest, |_| Ok(()))?;
-                routes.run(&target.private, &source.window, &mut target.window, Some(piece * size_of::<T>()))
+                routes.run(
+                    &target.private,
+                    &source.window,
+                    &mut target.window,
+                    piece.map(|piece| piece * size_of::<T>()),
+                )
             }
         }
     }
@@ -124,13 +131,15 @@ impl<T: Plain> Plan<T> {
             Way::Messages(routes, piece) => (routes, *piece),
         };
         window.epoch("assign", None, self.digest, |_| Ok(()))?;
-        let bytes = Some(piece * size_of::<T>());
+        let bytes = piece.map(|piece| piece * size_of::<T>());
         if !meet {
             let elements = std::ptr::from_mut(&mut window[..]);
             // SAFETY: the window is borrowed, and no element is both sent and received.
             return unsafe { routes.run_raw(comm, elements, elements, bytes) };
         }
-        let Some(order) = source.shift_from(target) else { return routes.run_staged(comm, window, bytes) };
+        let Some((order, piece)) = source.shift_from(target).zip(piece) else {
+            return routes.run_staged(comm, window, bytes);
+        };
         // As in `memmove`, pieces go in the direction in which each element is read before it is written.
         let step = |positions| {
             let mut tiles: Vec<_> = tiles(&source.shape(), positions).collect();
