@@ -14,6 +14,7 @@ pub mod dynamic;
 mod error;
 mod exchange;
 mod exit;
+pub mod flag;
 mod group;
 mod host;
 mod jobs;

@@ -36,7 +36,7 @@ pub use isa::Isa;
 pub use kernel::copy_bytes;
 pub use layout::Layout;
 pub use part::{Ascent, Row};
-pub use plan::{Plan, copy_range};
+pub use plan::{Plan, copy_range, copy_strided};
 
 /// Why a layout or a datatype could not be built or used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

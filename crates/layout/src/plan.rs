@@ -223,3 +223,15 @@ pub unsafe fn copy_range(from: (&Layout, *const u8, usize), to: (&Layout, *mut u
         }
     }
 }
+
+/// Copies `count` blocks of `len` bytes in order, between two ends that are each a first block and a stride. It needs
+/// no layout, and allocates nothing.
+///
+/// # Safety
+/// `len` is not zero. The source's blocks are readable, the target's are writable, and no byte is in both.
+#[inline]
+pub unsafe fn copy_strided(from: (*const u8, isize), to: (*mut u8, isize), len: usize, count: usize) {
+    let (ends, mut levels) = (Ends { from: from.0, to: to.0 }, [Level { count, from: from.1, to: to.1 }]);
+    // SAFETY: the caller's promise, and the active instruction set is available.
+    unsafe { kernel::move_nest(Isa::active(), Way::Mirror, ends, &Body::Run(len), &mut levels, false, None) }
+}
