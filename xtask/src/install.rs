@@ -12,6 +12,7 @@ use crate::build;
 
 const COMMAND_NAMES: &[&str] =
     &["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++", "mpicc_abi", "mpicxx_abi", "mpifort", "mpif90", "mpif77"];
+const SHMEM_COMMAND_NAMES: [&str; 4] = ["oshrun", "oshcc", "oshcxx", "oshc++"];
 const LIBRARY_NAMES: [&str; 3] = ["libmpi.so", "libmpich.so", "libmpich.so.12"];
 const FORTRAN_LIBRARY_NAMES: [&str; 3] = ["libmpifort.so", "libmpichfort.so", "libmpichfort.so.12"];
 const PKG_CONFIG_NAMES: [&str; 5] = ["striate", "mpi", "mpi-c", "mpi-cxx", "mpich"];
@@ -19,7 +20,7 @@ const PKG_CONFIG_NAMES: [&str; 5] = ["striate", "mpi", "mpi-c", "mpi-cxx", "mpic
 /// Builds Striate in a cargo profile and installs it under `prefix`. Jobs that are running from there go on.
 pub fn install(prefix: &Path, profile: &str) -> Result<()> {
     // Before the build, so that a prefix that cannot be written is found out at once.
-    for folder in ["bin", "include", "lib/pkgconfig", "lib/striate"].map(|folder| prefix.join(folder)) {
+    for folder in ["bin", "include/mpp", "lib/pkgconfig", "lib/striate"].map(|folder| prefix.join(folder)) {
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     }
     let [library, standard, fortran] = build::libraries(
@@ -56,6 +57,15 @@ pub fn install(prefix: &Path, profile: &str) -> Result<()> {
     for name in PKG_CONFIG_NAMES {
         write(&format!("lib/pkgconfig/{name}.pc"), PKG_CONFIG)?;
     }
+
+    for (name, text) in striate_shmem_spec::headers() {
+        write(&format!("include/{name}"), &text)?;
+    }
+    link("lib/libshmem.so", "libmpi.so.12")?;
+    for name in SHMEM_COMMAND_NAMES {
+        link(&format!("bin/{name}"), "striate")?;
+    }
+    write("lib/pkgconfig/striate-shmem.pc", &PKG_CONFIG.replace("-lmpi", "-lshmem"))?;
 
     write("include/mpif.h", &fortran_header())?;
     write("lib/striate/modules-gfortran.f90", &fortran_modules(Dialect::Gfortran))?;

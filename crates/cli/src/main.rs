@@ -68,9 +68,9 @@ impl Command {
         let plain = name.and_then(|name| name.strip_suffix("_abi"));
         let verbatim = Verbatim { words: plain.map(|_| "-mpi-abi".into()).into_iter().chain(words).collect() };
         match plain.or(name) {
-            Some("mpiexec" | "mpirun") => Command::Run(verbatim),
-            Some("mpicc") => Command::Cc(verbatim),
-            Some("mpicxx" | "mpic++") => Command::Cxx(verbatim),
+            Some("mpiexec" | "mpirun" | "oshrun") => Command::Run(verbatim),
+            Some("mpicc" | "oshcc") => Command::Cc(verbatim),
+            Some("mpicxx" | "mpic++" | "oshcxx" | "oshc++") => Command::Cxx(verbatim),
             Some("mpifort" | "mpif90" | "mpif77") => Command::Fort(verbatim),
             _ => Arguments::parse().command,
         }
