@@ -7,6 +7,9 @@ use striate_tests::{C_FLAGS, Run, cases, command, compile, prefix, tool};
 cases!(memory_is_read_and_written, "shmem_access");
 cases!(teams_work_together, "shmem_teams");
 cases!(the_library_starts_allocates_and_ends, "shmem_life");
+cases!(memory_is_read_and_written_through_the_network, "shmem_access", "STRIATE_TRANSPORT" = "fabric");
+cases!(teams_work_together_through_the_network, "shmem_teams", "STRIATE_TRANSPORT" = "fabric");
+cases!(the_library_starts_allocates_and_ends_on_the_network, "shmem_life", "STRIATE_TRANSPORT" = "fabric");
 
 fn oshrun(pes: u32) -> std::process::Command {
     let mut command = tool("oshrun");

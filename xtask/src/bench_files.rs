@@ -1,7 +1,7 @@
 //! Runs `benchmarks/files.c` on Striate and on other libraries in turn, and prints the ratios.
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::PathBuf;
+use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 
@@ -32,9 +32,9 @@ pub struct Options {
 }
 
 /// The times of one operation on one array, for each library.
-struct Row {
-    name: String,
-    seconds: Vec<Vec<f64>>,
+pub struct Row {
+    pub name: String,
+    pub seconds: Vec<Vec<f64>>,
 }
 
 pub fn run(options: &Options, striate: impl FnOnce() -> Result<PathBuf>) -> Result<()> {
@@ -45,7 +45,7 @@ pub fn run(options: &Options, striate: impl FnOnce() -> Result<PathBuf>) -> Resu
     libraries.insert(0, Peer::at(&striate()?)?);
     let products = tempfile::tempdir()?;
     let programs: Vec<_> = (0..libraries.len()).map(|index| products.path().join(index.to_string())).collect();
-    libraries.iter().zip(&programs).try_for_each(|(library, program)| compile(&library.prefix, program))?;
+    libraries.iter().zip(&programs).try_for_each(|(library, program)| library.compile("files", &["-lmpi"], program))?;
 
     let names = libraries[1..].iter().map(|peer| peer.prefix.file_name().unwrap_or_default().display().to_string());
     println!("Median milliseconds for {} MiB, from open to close.\n", options.mebibytes);
@@ -74,15 +74,7 @@ pub fn run(options: &Options, striate: impl FnOnce() -> Result<PathBuf>) -> Resu
     Ok(())
 }
 
-/// With the one compiler for all, since a packaged `mpicc` may name another that is not installed.
-fn compile(prefix: &Path, program: &Path) -> Result<()> {
-    let (mut cc, lib) = (Command::new("cc"), prefix.join("lib"));
-    cc.args(["-O2", "-Wall", "-Wextra", "-Werror", "-isystem"]).arg(prefix.join("include"));
-    cc.arg(xtask::workspace().join("benchmarks/files.c")).arg("-o").arg(program).arg("-L").arg(&lib);
-    crate::run(cc.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(&lib).args(["-lmpi", "-lm"]))
-}
-
-fn record(rows: &mut Vec<Row>, (library, libraries): (usize, usize), output: &str) -> Result<()> {
+pub fn record(rows: &mut Vec<Row>, (library, libraries): (usize, usize), output: &str) -> Result<()> {
     for (name, seconds) in output.lines().filter_map(|line| line.rsplit_once('\t')) {
         let index = rows.iter().position(|row| row.name == name).unwrap_or_else(|| {
             rows.push(Row { name: name.into(), seconds: vec![Vec::new(); libraries] });
@@ -93,7 +85,7 @@ fn record(rows: &mut Vec<Row>, (library, libraries): (usize, usize), output: &st
     Ok(())
 }
 
-fn median(mut values: Vec<f64>) -> Option<f64> {
+pub fn median(mut values: Vec<f64>) -> Option<f64> {
     values.sort_by(f64::total_cmp);
     values.get(values.len() / 2).copied()
 }

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod bench_files;
+mod bench_shmem;
 mod peer;
 mod suites;
 
@@ -62,6 +63,14 @@ enum Task {
         #[arg(long)]
         prefix: Option<PathBuf>,
     },
+    /// Times OpenSHMEM's strided transfers, small operations and collectives beside Open MPI's, and checks the data
+    BenchShmem {
+        #[command(flatten)]
+        options: bench_shmem::Options,
+        /// An installed Striate to measure [default: build and install this source tree]
+        #[arg(long)]
+        prefix: Option<PathBuf>,
+    },
 }
 
 fn main() -> Result<()> {
@@ -76,6 +85,9 @@ fn main() -> Result<()> {
         Task::Example { name, ranks, arguments } => example(&name, ranks, &arguments, &profile),
         Task::BenchFiles { options, prefix } => {
             bench_files::run(&options, || prefix.map_or_else(|| install_among_products(&profile), Ok))
+        }
+        Task::BenchShmem { options, prefix } => {
+            bench_shmem::run(&options, || prefix.map_or_else(|| install_among_products(&profile), Ok))
         }
         Task::Suites { names, prefix } => {
             let chosen = suites::Suite::select(&names)?;

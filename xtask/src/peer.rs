@@ -29,6 +29,15 @@ impl Peer {
         Ok(Self { prefix: prefix.canonicalize()?, kind })
     }
 
+    /// Builds `benchmarks/NAME.c` with the one compiler for all, since a packaged `mpicc` may name another that is not
+    /// installed.
+    pub fn compile(&self, name: &str, libraries: &[&str], program: &Path) -> Result<()> {
+        let (mut cc, lib) = (Command::new("cc"), self.prefix.join("lib"));
+        cc.args(["-O2", "-Wall", "-Wextra", "-Werror", "-isystem"]).arg(self.prefix.join("include"));
+        cc.arg(xtask::workspace().join(format!("benchmarks/{name}.c"))).arg("-o").arg(program).arg("-L").arg(&lib);
+        crate::run(cc.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(&lib).args(libraries).arg("-lm"))
+    }
+
     /// The start of a command line for a job that stays in this host's shared memory, and is ended after `seconds`.
     pub fn mpiexec(&self, ranks: u32, seconds: u32) -> Command {
         let mut command = Command::new(self.prefix.join("bin/mpiexec"));

@@ -8,7 +8,7 @@ use std::sync::atomic::{self, AtomicU64, Ordering};
 use crate::boundary::{Call, Ptr};
 use crate::context::ContextHandle;
 use crate::life::job;
-use crate::segment::{Memory, Place};
+use crate::segment::{Memory, Place, Segment};
 
 /// Counts operations that were issued and those that are complete. With a mere flag, one thread could find it cleared
 /// while another still waits for both threads' operations.
@@ -35,6 +35,21 @@ impl Ledger {
     }
 }
 
+impl Segment {
+    #[inline(never)]
+    fn complete(&self, call: Call) {
+        // The window asks all PEs at once, after which the flush of each has nothing to wait for.
+        if self.parts.iter().filter_map(|part| part.in_flight.open()).nth(1).is_some() {
+            call.need(self.window.flush_all(false));
+        }
+        (0..self.parts.len() as u32).for_each(|pe| self.complete_at(call, pe));
+    }
+
+    fn complete_at(&self, call: Call, pe: u32) {
+        self.parts[pe as usize].in_flight.settle(|| call.need(self.window.flush(pe, false)));
+    }
+}
+
 impl Memory {
     /// Records an operation that has been issued through a window.
     pub fn issued(&self, place: &Place) {
@@ -45,15 +60,13 @@ impl Memory {
 
     /// Completes the operations on one PE.
     pub fn complete_at(&self, call: Call, pe: u32) {
-        for segment in self.segments() {
-            segment.parts[pe as usize].in_flight.settle(|| call.need(segment.window.flush(pe, false)));
-        }
+        self.segments().for_each(|segment| segment.complete_at(call, pe));
     }
 
     /// Completes all operations that went through a window.
     #[inline]
     pub fn complete(&self, call: Call) {
-        self.in_flight.settle(|| (0..job(call).size).for_each(|pe| self.complete_at(call, pe)));
+        self.in_flight.settle(|| self.segments().for_each(|segment| segment.complete(call)));
     }
 
     /// Keeps a later operation at `place` from overtaking earlier ones on its PE.

@@ -8,6 +8,7 @@ mod fortran;
 mod mpi4py;
 mod mpich;
 mod report;
+mod shmem4py;
 mod wheel;
 
 use std::fs::{self, File};
@@ -28,6 +29,8 @@ pub enum Suite {
     Mpi4py(u32),
     /// mpi4py's tests, built for the standard ABI.
     Mpi4pyAbi,
+    /// shmem4py's tests, on so many ranks, and with this value of `STRIATE_TRANSPORT`.
+    Shmem4py(u32, &'static str),
     /// ScaLAPACK's testers, on so many ranks.
     Scalapack(u32),
     /// A Fortran program that restarts from a parallel HDF5 file.
@@ -56,6 +59,7 @@ impl Suite {
             .chain([2, 4, 8].map(Self::Scalapack))
             .chain([Self::Restart, Self::PrebuiltFortran])
             .chain([1, 2, 3, 5].map(Self::Mpi4py))
+            .chain(["auto", "fabric"].into_iter().flat_map(|way| [1, 2, 4].map(|ranks| Self::Shmem4py(ranks, way))))
             .chain([Self::Mpi4pyAbi, Self::Abi, Self::Wheel, Self::Imb, Self::Netpipe, Self::H5py, Self::Petsc])
             .collect();
         if names.is_empty() {
@@ -78,6 +82,7 @@ impl Suite {
             Self::Mpich(folder) => format!("mpich/{folder}"),
             Self::Mpi4py(ranks) => format!("mpi4py/{ranks}"),
             Self::Mpi4pyAbi => "mpi4py/abi".into(),
+            Self::Shmem4py(ranks, transport) => format!("shmem4py/{transport}/{ranks}"),
             Self::Scalapack(ranks) => format!("scalapack/{ranks}"),
             Self::Restart => "restart".into(),
             Self::PrebuiltFortran => "prebuilt-fortran".into(),
@@ -95,6 +100,7 @@ impl Suite {
             Self::Mpich(folder) => mpich::run(site, folder),
             Self::Mpi4py(ranks) => mpi4py::run(site, ranks, false),
             Self::Mpi4pyAbi => mpi4py::run(site, 2, true),
+            Self::Shmem4py(ranks, transport) => shmem4py::run(site, ranks, transport),
             Self::Scalapack(ranks) => fortran::scalapack(site, ranks),
             Self::Restart => fortran::restart(site),
             Self::PrebuiltFortran => fortran::prebuilt(site),

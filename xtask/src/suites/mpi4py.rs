@@ -65,7 +65,7 @@ fn build_for_standard_abi(site: &Site, sources: &Path) -> Result<PathBuf> {
 }
 
 /// Each test's worst verdict on any rank, and a failure for the module if its job went wrong in another way.
-fn judge(module: &str, logs: &[String], succeeded: bool, launcher: &str) -> Vec<Outcome> {
+pub fn judge(module: &str, logs: &[String], succeeded: bool, launcher: &str) -> Vec<Outcome> {
     let mut worst = BTreeMap::new();
     for (test, verdict) in logs.iter().flat_map(|log| verdicts(log)) {
         if worst.get(test).is_none_or(|known| *known < verdict) {

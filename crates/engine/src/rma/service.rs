@@ -258,7 +258,12 @@ impl Origin {
 fn poll(service: &mut Option<Service>) -> bool {
     // No call is there to return the error from, and the origin would wait for ever.
     let give_up = |cause| crate::abort(1, &format!("rank {} cannot serve its windows: {cause}", host().job.rank));
-    service.as_mut().is_some_and(|service| service.poll().unwrap_or_else(give_up))
+    let served = service.as_mut().is_some_and(|service| service.poll().unwrap_or_else(give_up));
+    if served {
+        // Another thread may sleep until a word in a window changes.
+        host().mailbox().bell.ring();
+    }
+    served
 }
 
 /// Serves requests, unless another thread is at it, and says whether there were any.
