@@ -9,6 +9,8 @@ use crate::bench_files::{Row, median, record};
 use crate::peer::Peer;
 
 const SECONDS: u32 = 300;
+/// Open MPI is much faster on some rows if UCX may not copy by system call, and on others if it may. It gets the better.
+const PEER_TRANSPORTS: [&str; 2] = ["sm,self", "posix,sysv,self"];
 
 /// What to measure.
 #[derive(clap::Args)]
@@ -32,11 +34,14 @@ pub fn run(options: &Options, striate: impl FnOnce() -> Result<PathBuf>) -> Resu
     libraries[1].compile("shmem", &["-loshmem", "-lmpi"], &programs[1])?;
 
     let mut rows = Vec::new();
-    for index in (0..options.rounds).flat_map(|_| 0..libraries.len()) {
-        let mut job = libraries[index].mpiexec(options.ranks, SECONDS);
-        let output = job.arg(&programs[index]).stderr(Stdio::inherit()).output()?;
+    let columns = 1 + PEER_TRANSPORTS.len();
+    for column in (0..options.rounds).flat_map(|_| 0..columns) {
+        let library = column.min(1);
+        let mut job = libraries[library].mpiexec(options.ranks, SECONDS);
+        job.envs(column.checked_sub(1).map(|index| ("UCX_TLS", PEER_TRANSPORTS[index])));
+        let output = job.arg(&programs[library]).stderr(Stdio::inherit()).output()?;
         ensure!(output.status.success(), "{job:?} failed ({})", output.status);
-        record(&mut rows, (index, libraries.len()), &String::from_utf8_lossy(&output.stdout))?;
+        record(&mut rows, (column, columns), &String::from_utf8_lossy(&output.stdout))?;
     }
 
     println!("Median nanoseconds for a call, on {} PEs.\n", options.ranks);
@@ -46,8 +51,9 @@ pub fn run(options: &Options, striate: impl FnOnce() -> Result<PathBuf>) -> Resu
         let medians =
             seconds.into_iter().map(median).collect::<Option<Vec<_>>>().context("a library left out a row")?;
         let (group, case) = name.split_once('\t').context("a row has no group")?;
-        let ratio = medians[1] / medians[0];
-        println!("| {group} | {case} | {:.1} | {:.1} | {ratio:.2} |", medians[0] * 1e9, medians[1] * 1e9);
+        let best = medians[1..].iter().copied().fold(f64::INFINITY, f64::min);
+        let ratio = best / medians[0];
+        println!("| {group} | {case} | {:.1} | {:.1} | {ratio:.2} |", medians[0] * 1e9, best * 1e9);
         match groups.iter_mut().find(|(known, _)| known == group) {
             Some((_, ratios)) => ratios.push(ratio),
             None => groups.push((group.into(), vec![ratio])),

@@ -61,7 +61,7 @@ impl Place<'_> {
 ///
 /// # Safety
 /// `from` is readable and `to` writable for `len` bytes.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise; each arm has checked what else it needs.
     unsafe {
@@ -74,6 +74,7 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn put(call: Call, context: ContextHandle, dest: Address, source: Address, count: usize, pe: i32, size: usize) {
     let (job, len) = (job(call), call.bytes(count, size));
     let pe = context.target(call, job, pe);
@@ -89,6 +90,7 @@ pub fn put(call: Call, context: ContextHandle, dest: Address, source: Address, c
     place.wake();
 }
 
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn get(
     call: Call,
     context: ContextHandle,

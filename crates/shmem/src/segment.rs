@@ -23,7 +23,7 @@ pub struct Segment {
     pub parts: Box<[Part]>,
     /// Every PE maps every part, so the processor's atomic instructions serve.
     pub is_coherent: bool,
-    pub window: Window,
+    pub window: Box<Window>,
 }
 
 /// One PE's part of a segment.
@@ -68,7 +68,7 @@ impl Segment {
         let parts: Box<[Part]> = parts.into_iter().zip(0..).map(part).collect();
         let is_coherent = parts.iter().all(|part| !part.mapped.is_null());
         let start = parts[window.comm().rank() as usize].mapped.addr();
-        Ok(Self { start, used: used.into(), parts, is_coherent, window })
+        Ok(Self { start, used: used.into(), parts, is_coherent, window: Box::new(window) })
     }
 
     /// Ends the segment, collectively.
@@ -184,7 +184,7 @@ impl Memory {
     /// Like [`find`](Self::find), for the argument `name`, which must be symmetric.
     #[inline]
     pub fn place(&self, call: Call, name: &str, reach: Reach, pe: u32) -> Place<'_> {
-        self.find(reach, pe).unwrap_or_else(|| self.refuse(call, name, reach))
+        self.find(reach, pe).unwrap_or_else(|| self.refuse(call, name, reach.address, reach.below, reach.len))
     }
 
     /// Like [`place`](Self::place), for an argument that is only read. There is none for a constant.
@@ -192,23 +192,25 @@ impl Memory {
     pub fn source(&self, call: Call, reach: Reach, pe: u32) -> Option<Place<'_>> {
         let found = self.find(reach, pe);
         if found.is_none() && !self.is_constant(reach) {
-            self.refuse(call, "source", reach);
+            self.refuse(call, "source", reach.address, reach.below, reach.len);
         }
         found
     }
 
+    #[inline]
     pub fn is_constant(&self, reach: Reach) -> bool {
         self.constants.iter().any(|range| reach.lies_in(range.start, range.len()))
     }
 
+    /// The reach comes in registers, so that the callers need not put it in memory.
     #[cold]
-    fn refuse(&self, call: Call, name: &str, reach: Reach) -> ! {
-        let first = Reach::new(reach.address, 1);
+    fn refuse(&self, call: Call, name: &str, address: Address, below: usize, len: usize) -> ! {
+        let first = Reach::new(address, 1);
         let cause = match self.find(first, 0) {
             Some(Place { segment, offset, .. }) => format!(
                 "the access leaves its symmetric segment: it covers bytes {}..{} of the {} in use in {}",
-                offset as i128 - reach.below as i128,
-                offset as i128 - reach.below as i128 + reach.len as i128,
+                offset as i128 - below as i128,
+                offset as i128 - below as i128 + len as i128,
                 segment.used.load(Ordering::Relaxed),
                 if segment.window.flavor() == Flavor::Created { "static data" } else { "the heap" },
             ),
@@ -219,6 +221,6 @@ impl Memory {
             }
             None => "it is not symmetric: it is not from shmem_malloc, and the PEs run different executables".into(),
         };
-        call.fail(format_args!("{name} = {:p}: {cause}", reach.address.0))
+        call.fail(format_args!("{name} = {:p}: {cause}", address.0))
     }
 }
