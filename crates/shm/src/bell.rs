@@ -30,11 +30,23 @@ impl Bell {
     /// Wakes every sleeper.
     #[inline]
     pub fn ring(&self) {
+        self.ring_if(|| true);
+    }
+
+    /// Like [`ring`](Self::ring), if somebody sleeps and `wanted` then says so.
+    #[inline]
+    pub fn ring_if(&self, wanted: impl FnOnce() -> bool) {
         compiler_fence(Ordering::SeqCst);
         let state = self.0.load(Ordering::Relaxed);
-        if state & 1 == 1 {
+        if state & 1 == 1 && wanted() {
             self.wake(state);
         }
+    }
+
+    /// A number that changes whenever a ring finds the bell armed.
+    #[inline]
+    pub fn rings(&self) -> u32 {
+        self.0.load(Ordering::Relaxed) >> 1
     }
 
     #[cold]

@@ -18,6 +18,8 @@ pub enum Channel {
 pub struct Mailbox {
     /// Wakes the rank's waiting threads.
     pub bell: Padded<Bell>,
+    /// How many of them wait for a word in a window to change.
+    pub listeners: Padded<AtomicU64>,
     /// Wakes the rank's helper thread.
     pub helper: Padded<Bell>,
     /// A thread is awake in a wait, so it serves one-sided requests and fills rings without being woken.

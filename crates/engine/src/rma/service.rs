@@ -261,7 +261,7 @@ fn poll(service: &mut Option<Service>) -> bool {
     let served = service.as_mut().is_some_and(|service| service.poll().unwrap_or_else(give_up));
     if served {
         // Another thread may sleep until a word in a window changes.
-        host().mailbox().bell.ring();
+        crate::flag::Doorbell::own().ring();
     }
     served
 }
