@@ -247,3 +247,14 @@ SHMEM_CASE(a_sleeping_wait_sees_updates_that_nobody_completes, 3) {
         CHECK_BYTES(flags, ((long[]){1, 2, 3}), 3 * sizeof *flags);
     }
 }
+
+SHMEM_CASE(updates_arrive_while_neither_side_calls_the_library, 2) {
+    IN_BOTH_MEMORIES(volatile int, flag) {
+        if (rank == 0) shmem_int_p((int *)flag, 1, 1);
+        while (*flag == 0) usleep(1000);
+        if (rank == 1) shmem_int_atomic_add((int *)flag, 2, 0);
+        CHECK_EQ(*flag, 2 - rank);
+        while (rank == 1 && flag[1] == 0) usleep(1000);
+        if (rank == 0) shmem_int_atomic_set((int *)flag + 1, 1, 1);
+    }
+}

@@ -19,7 +19,8 @@ pub fn run(site: &Site) -> Result<Vec<Outcome>> {
     step(Command::new(bin.join("pip")).args(["install", "--only-binary", ":all:", mpi4py::REQUIREMENT]).arg(wheel))?;
 
     let halo = xtask::workspace().join("examples/halo.c").display().to_string();
-    let uses: [(&str, &str, &[&str], &str); 7] = [
+    let histogram = xtask::workspace().join("examples/histogram.c").display().to_string();
+    let uses: [(&str, &str, &[&str], &str); 9] = [
         ("python alone", "python", &["-c", SUM], "1 Striate\n"),
         ("python under mpiexec", "mpiexec", &["-n", "2", "env/bin/python", "-c", SUM], "2 Striate\n2 Striate\n"),
         ("mpi4py.futures", "python", &["-c", FUTURES], "45\n"),
@@ -27,6 +28,8 @@ pub fn run(site: &Site) -> Result<Vec<Outcome>> {
         ("its program", "mpirun", &["-n", "2", "./halo"], ""),
         ("mpicc_abi", "mpicc_abi", &["-O2", &halo, "-o", "halo-abi"], ""),
         ("that program", "mpirun", &["-n", "2", "./halo-abi"], ""),
+        ("oshcc", "oshcc", &["-O2", &histogram, "-o", "histogram", "-lshmem"], ""),
+        ("the histogram", "oshrun", &["-n", "2", "./histogram"], "every bin is correct"),
     ];
     let outcome = |(test, program, arguments, wanted): (&str, &str, &[&str], &str)| {
         let mut command = Command::new(bin.join(program));
