@@ -50,7 +50,7 @@ fn misuse_ends_the_job_with_the_routine_and_the_cause() {
 
 #[test]
 fn one_pe_ends_the_job_with_its_status() {
-    for status in [3] {
+    for status in [3, 200] {
         let outcome = oshrun(3).arg(compile("shmem_misuse")).args(["exit", &status.to_string()]).run();
         assert_eq!((outcome.code, outcome.stdout.trim_end()), (Some(status), "last words"), "{outcome}");
     }
