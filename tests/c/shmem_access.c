@@ -105,6 +105,8 @@ static void announce_rounds(int with_signal) {
                 shmem_fence();
                 shmem_atomic_set(flag, round, 1);
             } else {
+                /* Outside the library, this PE leaves what was sent to it unserved. */
+                if (repeat % 5 == 0) usleep(500);
                 CHECK_EQ(shmem_signal_wait_until(flag, SHMEM_CMP_GE, round), round);
                 for (int at = COUNT; at--;) CHECK_EQ(data[at * stride], values[at]);
                 shmem_signal_set(done, round, 0);
