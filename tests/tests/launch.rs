@@ -82,7 +82,6 @@ fn what_cannot_start_is_reported_once() {
     mpiexec(4).arg("./absent").run().failure(127, &["cannot find the program \"./absent\""]);
     mpiexec(4).arg("./Cargo.toml").run().failure(126, &["permission"]);
     mpiexec(4).args(["-wdir", "/absent", "true"]).run().failure(2, &["/absent"]);
-    mpiexec(4).args(["-host", "elsewhere.test", "true"]).run().failure(2, &["elsewhere.test", "one host"]);
 
     let folder = tempfile::tempdir().unwrap();
     let script = folder.path().join("saved on windows");

@@ -8,7 +8,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::spawn::Parent;
 use crate::wire::{self, Lines, Message, escape, unescape};
-use crate::{Error, Ticket, discover, mapping};
+use crate::{Error, discover, mapping};
 
 /// A process's membership of its job. Hold one at a time.
 #[derive(Debug)]
@@ -111,16 +111,18 @@ impl Boot {
     /// Every rank must call it at the same point: under a launcher that does not know, it takes a fence.
     pub fn hosts(&mut self) -> Result<Option<Vec<u32>>, Error> {
         let Some(seat) = discover::seat()?.filter(|_| self.size > 1) else { return Ok(None) };
-        if seat.ticket.is_some() {
-            let Some(text) = &seat.mapping else { return Ok(None) };
-            let damaged = || Error::Variable { name: Ticket::VARIABLE, value: text.clone(), expected: "a mapping" };
-            return mapping::parse(text, self.size).map(mapping::renumber).ok_or_else(damaged);
-        }
-        match self.get(mapping::KEY).map(|text| mapping::parse(&text, self.size)) {
-            Ok(Some(hosts)) => Ok(mapping::renumber(hosts)),
-            // A mapping that outgrows a value is left out.
-            Ok(None) | Err(Error::Missing(_)) => self.compare_host_names(),
-            Err(error) => Err(error),
+        let text = match (&seat.ticket, &seat.mapping) {
+            (Some(_), None) => return Ok(None),
+            (Some(_), Some(text)) => text.clone(),
+            (None, _) => match self.get(mapping::KEY) {
+                Err(Error::Missing(_)) => String::new(),
+                answer => answer?,
+            },
+        };
+        match mapping::parse(&text, self.size) {
+            Some(hosts) => Ok(mapping::renumber(hosts)),
+            // Launchers leave out a mapping that is too long.
+            None => self.compare_host_names(),
         }
     }
 

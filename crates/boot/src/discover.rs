@@ -50,6 +50,10 @@ fn number<T: std::str::FromStr>(name: &'static str) -> Result<T, Error> {
     value.trim().parse().map_err(|_| Error::Variable { name, value, expected: "a number" })
 }
 
+fn ticket_word(name: &str) -> Option<String> {
+    Message(&variable(Ticket::VARIABLE)?).field(name).map(String::from)
+}
+
 fn take_seat() -> Result<Option<Seat>, Error> {
     if variable("STRIATE_SINGLETON").is_some_and(|value| !matches!(value.as_str(), "" | "0")) {
         return Ok(None);
@@ -81,7 +85,7 @@ fn take_seat() -> Result<Option<Seat>, Error> {
     if let Some(ticket) = ticket.as_ref().filter(|ticket| ticket.launcher != parent_id()) {
         hold_lifeline(ticket);
     }
-    let mapping = variable(Ticket::VARIABLE).and_then(|text| Some(Message(&text).field(Ticket::HOSTS)?.to_owned()));
+    let mapping = ticket_word(Ticket::HOSTS);
     Ok(Some(Seat { rank, size, ticket, mapping, stream: ManuallyDrop::new(stream) }))
 }
 
@@ -123,7 +127,8 @@ fn taken_by_an_ancestor(fd: RawFd) -> bool {
 
 /// Asks `striate run` for a new connection. Gives `None` if another process has the seat.
 fn reconnect(ticket: &Ticket, rank: u32) -> std::io::Result<Option<UnixStream>> {
-    let mut stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(&ticket.job)?)?;
+    let address = ticket_word(Ticket::ADDRESS).unwrap_or_else(|| ticket.job.clone());
+    let mut stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(address)?)?;
     stream.write_all(format!("cmd=seat rank={rank}\n").as_bytes())?;
     let mut is_free = [0];
     stream.read_exact(&mut is_free)?;

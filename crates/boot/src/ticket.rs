@@ -29,6 +29,8 @@ impl Ticket {
     pub const VARIABLE: &str = "STRIATE_TICKET";
     /// The name of the word that follows the ticket in a job on several hosts, and holds its [mapping](crate::mapping).
     pub const HOSTS: &str = "hosts";
+    /// The name of the word that then replaces [`Ticket::job`] as the address of this host's launcher.
+    pub const ADDRESS: &str = "address";
 
     /// Reads a ticket. One of another version gives `None`, and its holder then speaks plain PMI.
     pub fn parse(text: &str) -> Option<Ticket> {

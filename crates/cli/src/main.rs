@@ -46,6 +46,9 @@ enum Command {
     /// Starts the job that MPI_Comm_spawn has ordered
     #[command(hide = true)]
     Spawn,
+    /// Runs this host's part of a job that `striate run` has started elsewhere
+    #[command(hide = true)]
+    Agent,
 }
 
 /// Arguments whose grammar is another tool's.
@@ -78,7 +81,7 @@ impl Command {
 
     fn execute(self) -> Result<u8> {
         match self {
-            Command::Run(Verbatim { words }) => match Request::parse(words)? {
+            Command::Run(Verbatim { words }) => match Request::parse_for_site(words)? {
                 Request::Run(options) => Ok(striate_launch::run(&options, &prefix()?)?),
                 Request::Help => print(striate_launch::HELP.as_bytes()),
                 Request::Version => print(concat!("mpiexec (Striate) ", env!("CARGO_PKG_VERSION"), "\n").as_bytes()),
@@ -89,6 +92,7 @@ impl Command {
             Command::Explain(explain) => print(explain.report()?.as_bytes()),
             Command::Info(info) => print(info.report()?.as_bytes()),
             Command::Spawn => Ok(striate_launch::run_spawned(&prefix()?)),
+            Command::Agent => Ok(striate_launch::run_agent(&prefix()?)?),
             Command::Tune(tune) => tune.run(&prefix()?),
         }
     }

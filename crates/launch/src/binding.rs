@@ -6,12 +6,14 @@
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 
+use serde::{Deserialize, Serialize};
+
 use crate::text::count;
 use crate::topology::{self, Level, Topology, groups};
 use crate::{Result, refuse};
 
 /// What the command line says about binding.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Binding {
     pub policy: Policy,
     /// Cores for each rank.
@@ -21,8 +23,15 @@ pub struct Binding {
     pub report: bool,
 }
 
+impl Binding {
+    /// For a host without ranks.
+    pub fn none() -> Binding {
+        Binding { policy: Policy::None, ..Binding::default() }
+    }
+}
+
 /// The value of `-bind-to`.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Policy {
     /// Equal shares of all free cores.
     #[default]

@@ -5,12 +5,13 @@ use std::io;
 use std::time::Duration;
 
 use rustix::process::Signal;
+use serde::{Deserialize, Serialize};
 
 use crate::server::Stage;
 use crate::signals::describe;
 
 /// Why a job ends early.
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Failure {
     Killed {
         rank: u32,
@@ -46,11 +47,59 @@ pub enum Failure {
         rank: u32,
     },
     Timeout(Duration),
-    Interrupted(Signal),
-    Output(io::Error),
+    /// By the signal with this number.
+    Interrupted(i32),
+    Output {
+        cause: String,
+        is_closed: bool,
+    },
+    /// An agent could not start its ranks.
+    Unstarted {
+        status: u8,
+        cause: String,
+    },
+    /// An agent has ended or fallen silent.
+    Lost {
+        host: String,
+        was_reached: bool,
+        cause: String,
+    },
+    Version {
+        host: String,
+        theirs: String,
+        ours: String,
+    },
+    /// Another failure, in a job with several hosts.
+    On {
+        host: String,
+        failure: Box<Failure>,
+    },
+    /// All that an agent knows of a failure that is not its own.
+    Elsewhere,
 }
 
 impl Failure {
+    pub fn of_output(error: &io::Error) -> Failure {
+        Failure::Output { cause: error.to_string(), is_closed: error.kind() == io::ErrorKind::BrokenPipe }
+    }
+
+    pub fn on(self, host: &str) -> Failure {
+        Failure::On { host: host.into(), failure: Box::new(self) }
+    }
+
+    /// The signal, if it is one that the launcher itself got.
+    pub fn interruption(&self) -> Option<Signal> {
+        if let Failure::Interrupted(number) = self { Signal::from_named_raw(*number) } else { None }
+    }
+
+    /// Whether a rank chose to give up, as others may be about to.
+    pub fn is_deliberate(&self) -> bool {
+        match self {
+            Failure::On { failure, .. } => failure.is_deliberate(),
+            _ => matches!(self, Failure::Exited { .. } | Failure::Aborted { .. }),
+        }
+    }
+
     /// The launcher's exit status.
     pub fn status(&self) -> u8 {
         match self {
@@ -58,15 +107,17 @@ impl Failure {
             Failure::Exited { status, .. } => (*status).max(1),
             Failure::Aborted { code, .. } => striate_boot::abort_status(*code),
             Failure::Timeout(_) => 124,
-            Failure::Interrupted(signal) => 128 + signal.as_raw() as u8,
-            Failure::Output(_) if self.is_silent() => 128 + libc::SIGPIPE as u8,
+            Failure::Interrupted(signal) => 128 + *signal as u8,
+            Failure::Unstarted { status, .. } => *status,
+            Failure::On { failure, .. } => failure.status(),
+            Failure::Output { is_closed: true, .. } => 128 + libc::SIGPIPE as u8,
             _ => 1,
         }
     }
 
     /// Whether it needs no words: `mpiexec ... | head` ends as quietly as any other command.
     pub fn is_silent(&self) -> bool {
-        matches!(self, Failure::Output(error) if error.kind() == io::ErrorKind::BrokenPipe)
+        matches!(self, Failure::Output { is_closed: true, .. })
     }
 }
 
@@ -104,8 +155,18 @@ impl fmt::Display for Failure {
                 write!(f, "rank {rank} tried to take the terminal; a rank can only use its standard streams")
             }
             Failure::Timeout(limit) => write!(f, "the job timed out after {} s", limit.as_secs_f64()),
-            Failure::Interrupted(signal) => write!(f, "ending the job on {}", describe(signal.as_raw())),
-            Failure::Output(error) => write!(f, "cannot write the job's output: {error}"),
+            Failure::Interrupted(signal) => write!(f, "ending the job on {}", describe(*signal)),
+            Failure::Output { cause, .. } => write!(f, "cannot write the job's output: {cause}"),
+            Failure::Unstarted { cause, .. } => f.write_str(cause),
+            Failure::Lost { host, was_reached: true, cause } => write!(f, "lost host {host}: {cause}"),
+            Failure::Lost { host, cause, .. } => write!(f, "cannot start an agent on host {host}: {cause}"),
+            Failure::Version { host, theirs, ours } => write!(
+                f,
+                "host {host} has Striate {theirs}, and the launcher is {ours}; \
+                 install one release on all hosts, or say where it is with --remote-prefix"
+            ),
+            Failure::On { host, failure } => write!(f, "on host {host}, {failure}"),
+            Failure::Elsewhere => f.write_str("the job has failed on another host"),
         }
     }
 }

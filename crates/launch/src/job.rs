@@ -1,23 +1,34 @@
-//! Runs a job from its start to its exit status, in one loop that sleeps until something happens.
+//! Runs one host's part of a job from its start to its end, in one loop that sleeps until something happens.
+//!
+//! The launcher and its agents all run this. An agent reports what goes wrong, and signals its ranks when it is told to.
+
+mod spread;
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Signal, WaitOptions, WaitStatus};
 
-use crate::binding::{self, Placement};
+use crate::agent::Trunk;
+use crate::binding::{self, Binding, Placement};
+use crate::branch::{self, Branch, Phase};
 use crate::failure::Failure;
+use crate::input::Input;
 use crate::links::Links;
 use crate::options::Options;
 use crate::order;
 use crate::output::Output;
+use crate::plan::Plan;
 use crate::program::Program;
+use crate::protocol::{Down, Up};
 use crate::rank::{self, Starter};
 use crate::redirect::Redirect;
 use crate::server::{Server, Stage};
 use crate::signals::{self, Signals};
+use crate::sink::Sinks;
 use crate::topology::format_list;
 use crate::tree::Tree;
 use crate::{Result, Trying};
@@ -31,59 +42,95 @@ const FAILURE_GRACE: Duration = Duration::from_millis(300);
 const SIGNAL_GRACE: Duration = Duration::from_secs(1);
 /// How long the processes that ranks left behind may go on printing.
 const LINGER: Duration = Duration::from_secs(1);
+/// How long a launcher that the user wants gone still waits for its agents.
+const LAST_CALL: Duration = Duration::from_secs(5);
 
 /// Runs a job with the Striate that is installed at `prefix`, and gives the launcher's exit status.
 ///
 /// It takes over the process's signals and children, so call it once, from the only thread. If a signal ends the
 /// job, the same signal ends this process.
 pub fn run(options: &Options, prefix: &Path) -> Result<u8> {
-    let size = options.size();
-    let file_limit = rank::reserve_files(size)?;
-    let redirect = (!options.no_redirect).then(|| Redirect::new(prefix)).transpose()?;
-    let programs = options.apps.iter().map(|app| Program::new(app, options, redirect.as_ref()));
-    let mut programs = programs.collect::<Result<Vec<_>>>()?;
-    let threads = programs.iter().map(|program| program.threads).max().unwrap_or(1);
-    let placement = binding::place(&options.binding, size, threads)?;
+    let plan = Plan::new(options, prefix)?;
+    let hosts = &options.dealt.hosts;
+    let (here, below): (Vec<u32>, _) = (0..hosts.len() as u32).partition(|&index| hosts[index as usize].is_here);
+    conduct(&plan, Post { host: here.first().copied(), below, variables: &plan.variables, trunk: None }, prefix)
+}
 
-    let name = striate_boot::fresh_job_name();
-    let universe_size = options.universe_size.unwrap_or(size.max(placement.usable.len() as u32));
-    let appnums = || (0..).zip(&options.apps).flat_map(|(appnum, app)| std::iter::repeat_n(appnum, app.ranks as usize));
-    let mut starter = Starter::new(options, &name, universe_size, file_limit).trying("prepare the job")?;
+/// A process's place in the tree of a job's launcher and agents.
+pub struct Post<'a> {
+    /// The host whose ranks it starts. The launcher may have none.
+    pub host: Option<u32>,
+    /// The hosts that it is to reach.
+    pub below: Vec<u32>,
+    /// What its ranks inherit.
+    pub variables: &'a [(OsString, OsString)],
+    pub trunk: Option<&'a mut Trunk>,
+}
+
+/// Runs a post's part of the job. Only the launcher's status means something.
+pub fn conduct(plan: &Plan, Post { host, below, variables, trunk }: Post, prefix: &Path) -> Result<u8> {
+    let (options, ranks) = (&plan.options, plan.ranks_on(host));
+    let own_host = host.map(|index| &options.dealt.hosts[index as usize]);
+    let file_limit = rank::reserve_files(
+        ranks.len() as u32,
+        options.reach.as_ref().map_or(0, |r| below.len().min(r.fanout as usize)),
+    )?;
+    let redirect = (!options.no_redirect).then(|| Redirect::new(prefix)).transpose()?;
+    let mut programs = BTreeMap::new();
+    for appnum in ranks.chunk_by(|a, b| a.1 == b.1).map(|run| run[0].1) {
+        programs.insert(appnum, Program::new(&options.apps[appnum as usize], options, variables, redirect.as_ref())?);
+    }
+    let threads = programs.values().map(|program| program.threads).max().unwrap_or(1);
+    let policy = own_host.and_then(|host| host.binding.as_ref()).unwrap_or(&options.binding.policy).clone();
+    let binding = host.map_or_else(Binding::none, |_| Binding { policy, ..options.binding.clone() });
+    let placement = binding::place(&binding, ranks.len() as u32, threads)?;
+
+    let universe_size = options.universe_size.unwrap_or(options.size().max(placement.usable.len() as u32));
+    let starter = Starter::new(plan, host, ranks.len(), universe_size, file_limit).trying("prepare the job")?;
+    let server = Server::new(&plan.name, universe_size, &ranks, starter.mapping());
+    let reader = options.stdin_rank.map(|rank| options.dealt.of_rank[rank as usize]);
+    let sinks = if trunk.is_some() { Ok(Sinks::of_launcher()) } else { Sinks::own(plan.screens, options.label) };
     let mut job = Job {
+        plan,
+        host: own_host.filter(|_| options.dealt.is_spread()).map(|host| &host.name[..]),
         signals: Signals::catch().trying("catch signals")?,
-        links: Links::new(&name, Server::new(&name, universe_size, appnums())).trying("serve the ranks")?,
-        output: Output::new(options.label).trying("relay output")?,
+        links: Links::new(starter.address(), server).trying("serve the ranks")?,
+        input: Input::new(trunk.is_some(), reader.map(|reader| Some(reader) == host)).trying("relay input")?,
+        output: sinks.and_then(|sinks| Output::new(sinks, plan.screens, options.size())).trying("relay output")?,
+        branches: Vec::new(),
+        trunk,
         running: BTreeMap::new(),
-        alarms: options.timeout.map(|limit| (Instant::now() + limit, Alarm::Timeout(limit))).into_iter().collect(),
+        alarms: Vec::new(),
         failure: None,
         late_failure: None,
         abandoned: false,
+        is_finishing: false,
     };
-    job.introduce(options, &placement);
+    if let Some(limit) = options.timeout.filter(|_| job.trunk.is_none()) {
+        job.set_alarm(limit, Alarm::Timeout(limit));
+    }
+    job.introduce(&ranks, &placement);
 
     let tree = Tree::adopt();
-    let started = (0..).zip(appnums()).try_for_each(|(rank, appnum)| {
-        let streams = job.output.connect(rank).trying(format_args!("start rank {rank}"))?;
-        let cpus = placement.ranks.get(rank as usize);
-        let (pid, socket) = starter.start((rank, appnum), &mut programs[appnum as usize], cpus, streams)?;
-        job.running.insert(pid.as_raw_nonzero().get(), rank);
-        job.links.add(pid, socket).trying(format_args!("serve rank {rank}"))
-    });
-    if let Err(error) = started.and_then(|()| starter.forward_terminal().trying("forward standard input")) {
+    job.branches = branch::grow(plan, &below, job.trunk.as_ref().map(|trunk| trunk.channel.secret()))?;
+    job.tick();
+    if let Err(error) = job.start_ranks(&ranks, &starter, &mut programs, &placement) {
+        job.dismiss_branches();
         drop(job);
-        tree.kill();
+        tree.kill(&[]);
         return Err(error);
     }
 
-    job.run_until(|job| job.running.is_empty());
+    job.run_until(|job| job.running.is_empty() && job.branches_are(Phase::Idle));
+    job.agree_to_finish();
     if job.failure.is_none() {
         job.wait_at_most(LINGER, |job| !job.output.has_writers() || job.failure.is_some());
     }
     drop((starter, placement));
     if job.failure.is_some() {
-        tree.kill();
+        tree.kill(&job.branches.iter().filter_map(|branch| branch.shell).collect::<Vec<_>>());
     }
-    Ok(job.finish(options.parent.is_some()))
+    Ok(job.finish())
 }
 
 /// Something to do at a set time.
@@ -92,14 +139,25 @@ enum Alarm {
     /// Fail, unless the rank's wrapper has told more by then.
     Vanished(u32),
     Send(Signal),
+    /// Exchange signs of life with other hosts.
+    Tick,
+    /// Stop waiting for other hosts.
+    GiveUp,
     /// Only ends a wait.
     Wake,
 }
 
-struct Job {
+struct Job<'a> {
+    plan: &'a Plan,
+    /// This host's name, if messages need to give it.
+    host: Option<&'a str>,
     signals: Signals,
     links: Links,
+    input: Input,
     output: Output,
+    branches: Vec<Branch>,
+    /// An agent's way to the launcher.
+    trunk: Option<&'a mut Trunk>,
     /// The rank of each process that has not been reaped. Until then its id cannot name another group.
     running: BTreeMap<i32, u32>,
     alarms: Vec<(Instant, Alarm)>,
@@ -109,81 +167,132 @@ struct Job {
     late_failure: Option<Failure>,
     /// Whether the user or the time limit wants the launcher gone, even with output unwritten.
     abandoned: bool,
+    /// Whether the ranks of all hosts have ended.
+    is_finishing: bool,
 }
 
-impl Job {
-    fn introduce(&mut self, options: &Options, placement: &Placement) {
+impl Job<'_> {
+    fn introduce(&mut self, ranks: &[(u32, u32)], placement: &Placement) {
+        let (options, on) = (&self.plan.options, self.host.map_or(String::new(), |host| format!("on host {host}, ")));
         if !options.quiet {
-            options.notes.iter().for_each(|note| self.output.say(note));
+            options.notes.iter().filter(|_| self.trunk.is_none()).for_each(|note| self.output.say(note));
             if placement.denied {
-                self.output.say("the ranks are not bound: too few cores are free for the binding that was asked for");
+                let denial = "the ranks are not bound: too few cores are free for the binding that was asked for";
+                self.output.say(format_args!("{on}{denial}"));
             }
         }
-        for rank in (0..options.size() as usize).filter(|_| options.binding.report) {
-            match placement.ranks.get(rank) {
-                Some(cpus) => self.output.say(format_args!("rank {rank} is bound to CPUs {}", format_list(cpus))),
-                None => self.output.say(format_args!("rank {rank} is not bound")),
+        for (nth, (rank, _)) in ranks.iter().enumerate().filter(|_| options.binding.report) {
+            match placement.ranks.get(nth) {
+                Some(cpus) => self.output.say(format_args!("{on}rank {rank} is bound to CPUs {}", format_list(cpus))),
+                None => self.output.say(format_args!("{on}rank {rank} is not bound")),
             }
         }
     }
 
+    fn start_ranks(
+        &mut self,
+        ranks: &[(u32, u32)],
+        starter: &Starter,
+        programs: &mut BTreeMap<u32, Program>,
+        placement: &Placement,
+    ) -> Result<()> {
+        for (nth, &(rank, appnum)) in ranks.iter().enumerate() {
+            let streams = self.output.connect(rank).trying(format_args!("start rank {rank}"))?;
+            let stdin = self.input.for_rank.take_if(|_| self.plan.options.stdin_rank == Some(rank));
+            let program = programs.get_mut(&appnum).expect("every program of this host was looked up");
+            let (pid, socket) =
+                starter.start((rank, appnum, nth), program, placement.ranks.get(nth), stdin, streams)?;
+            self.running.insert(pid.as_raw_nonzero().get(), rank);
+            self.links.add(rank, pid, socket).trying(format_args!("serve rank {rank}"))?;
+            // Starting many ranks can take longer than other hosts wait for a sign of life.
+            if self.host.is_some() {
+                self.turn(Some(Instant::now()));
+                if self.failure.is_some() {
+                    break;
+                }
+            }
+        }
+        self.input.start().trying("forward standard input")
+    }
+
     /// Writes the rest of the output, then the verdict.
-    fn finish(mut self, spawned: bool) -> u8 {
+    fn finish(mut self) -> u8 {
         self.output.close();
+        self.run_until(|job| job.branches_are(Phase::Done));
+        self.await_shells();
+        if self.trunk.is_some() {
+            self.run_until(Job::has_told_all);
+            return 0;
+        }
         // Writing can fail too, so the verdict comes afterwards.
         self.write_out();
+        let spawned = self.plan.options.parent.is_some();
         if let Some(failure) = self.failure.as_ref().filter(|_| spawned) {
             order::tell_parent(failure);
         } else if let Some(failure) = self.failure.as_ref().or(self.late_failure.as_ref()).filter(|f| !f.is_silent()) {
             self.output.say(format_args!("{}{failure}", if spawned { "in a spawned job, " } else { "" }));
             self.write_out();
         }
-        if let Some(Failure::Interrupted(signal @ (Signal::INT | Signal::TERM | Signal::HUP))) = self.failure {
+        self.branches.clear();
+        if let Some(signal @ (Signal::INT | Signal::TERM | Signal::HUP)) =
+            self.failure.as_ref().and_then(Failure::interruption)
+        {
             signals::suffer(signal);
         }
         self.failure.or(self.late_failure).map_or(0, |failure| failure.status())
     }
 
     fn write_out(&mut self) {
-        self.run_until(|job| job.output.is_written() || job.abandoned);
-        self.wait_at_most(LAST_WORDS, |job| job.output.is_written());
+        self.run_until(|job| job.output.sinks.is_empty() || job.abandoned);
+        self.wait_at_most(LAST_WORDS, |job| job.output.sinks.is_empty());
     }
 
-    fn wait_at_most(&mut self, limit: Duration, done: impl Fn(&Job) -> bool) {
+    fn wait_at_most(&mut self, limit: Duration, done: impl Fn(&Self) -> bool) {
         let end = Instant::now() + limit;
         self.alarms.push((end, Alarm::Wake));
         self.run_until(|job| done(job) || Instant::now() >= end);
     }
 
-    fn run_until(&mut self, done: impl Fn(&Job) -> bool) {
+    fn run_until(&mut self, done: impl Fn(&Self) -> bool) {
+        self.pass_on();
         while !done(self) {
-            let mut interests =
-                vec![PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&self.links, PollFlags::IN)];
-            self.output.interests(&mut interests);
-            let next = self.alarms.iter().map(|(when, _)| *when).chain(self.output.deadline()).min();
-            let wait = next.and_then(|when| Timespec::try_from(when.saturating_duration_since(Instant::now())).ok());
-            // An interrupted wait reports nothing ready, and the loop comes round again.
-            let _ = poll(&mut interests, wait.as_ref());
-            let is_ready = |interests: &[PollFd]| interests.iter().any(|interest| !interest.revents().is_empty());
-            let (signalled, asked, printed) =
-                (is_ready(&interests[..1]), is_ready(&interests[1..2]), is_ready(&interests[2..]));
-
-            if asked {
-                self.serve();
-            }
-            if (printed || self.output.deadline().is_some())
-                && let Err(error) = self.output.relay()
-            {
-                self.fail(Failure::Output(error));
-            }
-            while signalled && let Some(signal) = self.signals.take() {
-                self.on_signal(signal);
-            }
-            while let Some(due) = self.alarms.iter().position(|(when, _)| *when <= Instant::now()) {
-                let (_, alarm) = self.alarms.remove(due);
-                self.on_alarm(alarm);
-            }
+            self.turn(self.alarms.iter().map(|(when, _)| *when).chain(self.output.deadline()).min());
         }
+    }
+
+    /// Sleeps until something happens or `until`, and acts on it.
+    fn turn(&mut self, until: Option<Instant>) {
+        let mut interests = vec![PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&self.links, PollFlags::IN)];
+        self.output.interests(&mut interests);
+        let local = interests.len();
+        self.input.interests(&mut interests);
+        self.branches.iter().for_each(|branch| branch.interests(&mut interests));
+        self.trunk.iter().filter(|trunk| !trunk.is_lost).for_each(|trunk| trunk.channel.interests(&mut interests));
+        let wait = until.and_then(|when| Timespec::try_from(when.saturating_duration_since(Instant::now())).ok());
+        // An interrupted wait reports nothing ready, and the loop comes round again.
+        let _ = poll(&mut interests, wait.as_ref());
+        let [signalled, asked, printed, called] = [0..1, 1..2, 2..local, local..interests.len()]
+            .map(|range| interests[range].iter().any(|interest| !interest.revents().is_empty()));
+
+        if asked {
+            self.serve();
+        }
+        if called || self.trunk.as_ref().is_some_and(|trunk| !trunk.unread.is_empty()) {
+            self.listen();
+        }
+        if (printed || self.output.deadline().is_some())
+            && let Err(error) = self.output.relay()
+        {
+            self.fail(Failure::of_output(&error));
+        }
+        while signalled && let Some(signal) = self.signals.take() {
+            self.on_signal(signal);
+        }
+        while let Some(due) = self.alarms.iter().position(|(when, _)| *when <= Instant::now()) {
+            let (_, alarm) = self.alarms.remove(due);
+            self.on_alarm(alarm);
+        }
+        self.pass_on();
     }
 
     fn serve(&mut self) {
@@ -191,7 +300,7 @@ impl Job {
             match self.links.has_vanished(rank) {
                 Ok(false) => {}
                 Ok(true) => self.set_alarm(LAST_WORDS, Alarm::Vanished(rank)),
-                Err(failure) => self.fail(failure),
+                Err(failure) => self.fail_here(failure),
             }
         }
     }
@@ -203,24 +312,42 @@ impl Job {
     fn on_alarm(&mut self, alarm: Alarm) {
         match alarm {
             Alarm::Timeout(limit) => {
-                self.abandoned = true;
+                self.on_timeout(limit);
+                self.abandon();
                 self.fail(Failure::Timeout(limit));
             }
-            Alarm::Vanished(rank) => self.fail(Failure::Vanished { rank }),
+            Alarm::Vanished(rank) => self.fail_here(Failure::Vanished { rank }),
             Alarm::Send(signal) => self.send(signal),
+            Alarm::Tick => self.tick(),
+            Alarm::GiveUp => self.branches.iter_mut().for_each(Branch::dismiss),
             Alarm::Wake => {}
         }
+    }
+
+    /// Runs once on every host when the time limit passes, before any signal reaches the ranks in `self.running`.
+    fn on_timeout(&mut self, limit: Duration) {
+        self.tell_branches(&Down::Timeout(limit));
+    }
+
+    fn abandon(&mut self) {
+        self.abandoned = true;
+        self.set_alarm(LAST_CALL, Alarm::GiveUp);
     }
 
     fn on_signal(&mut self, signal: Signal) {
         match signal {
             Signal::CHILD => {
                 while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
+                    self.on_shell_exit(pid, status);
                     if let Err(failure) = self.on_child(pid.as_raw_nonzero().get(), status) {
-                        self.fail(failure);
+                        self.fail_here(failure);
                     }
                 }
             }
+            Signal::TTIN => {}
+            // Slurm signals every agent itself.
+            Signal::USR1 | Signal::USR2 | Signal::CONT | Signal::TSTP if self.trunk.is_some() => self.send_here(signal),
+            _ if self.trunk.is_some() => self.fail_here(Failure::Interrupted(signal.as_raw())),
             Signal::USR1 | Signal::USR2 | Signal::CONT => self.send(signal),
             Signal::TSTP => {
                 self.send(signal);
@@ -228,9 +355,11 @@ impl Job {
                 // The kernel does not stop a launcher that no shell could continue.
                 self.send(Signal::CONT);
             }
-            Signal::TTIN => {}
-            _ if std::mem::replace(&mut self.abandoned, true) => self.send(Signal::KILL),
-            _ => self.fail(Failure::Interrupted(signal)),
+            _ if self.abandoned => self.send(Signal::KILL),
+            _ => {
+                self.abandon();
+                self.fail(Failure::Interrupted(signal.as_raw()));
+            }
         }
     }
 
@@ -249,29 +378,67 @@ impl Job {
         let (status, stage) = (status.exit_status().unwrap_or(1) as u8, self.links.server.stage(rank));
         match (status, stage) {
             (0, Stage::Started | Stage::Finalized) => {}
-            (_, Stage::Finalized) => drop(self.late_failure.get_or_insert(Failure::Exited { rank, status, stage })),
+            (_, Stage::Finalized) => self.fail_late(self.located(Failure::Exited { rank, status, stage })),
             _ => return Err(Failure::Exited { rank, status, stage }),
         }
-        self.links.server.leave(rank)
+        self.note_absence((rank, stage));
+        Ok(())
     }
 
-    /// Begins to end the job, unless something already has.
+    fn located(&self, failure: Failure) -> Failure {
+        match self.host {
+            Some(host) => failure.on(host),
+            None => failure,
+        }
+    }
+
+    fn fail_here(&mut self, failure: Failure) {
+        self.fail(self.located(failure));
+    }
+
+    fn fail_late(&mut self, failure: Failure) {
+        if self.late_failure.is_none() {
+            self.tell_trunk(&Up::FailedLate(failure.clone()));
+            self.late_failure = Some(failure);
+        }
+    }
+
+    /// Begins to end the job, unless something already has. An agent asks the launcher to.
     fn fail(&mut self, failure: Failure) {
         if self.failure.is_some() {
+            // It may be why the job has failed, and it is why the end takes long.
+            if let Failure::Lost { .. } = failure {
+                self.output.say(failure);
+            }
             return;
         }
-        let (delay, signal, grace) = match failure {
-            Failure::Interrupted(signal) => (Duration::ZERO, signal, SIGNAL_GRACE),
-            Failure::Exited { .. } | Failure::Aborted { .. } => (LAST_WORDS, Signal::TERM, FAILURE_GRACE),
-            _ => (Duration::ZERO, Signal::TERM, FAILURE_GRACE),
-        };
-        self.set_alarm(delay, Alarm::Send(signal));
-        self.set_alarm(delay + grace, Alarm::Send(Signal::KILL));
+        if self.trunk.is_some() {
+            self.tell_trunk(&Up::Failed(failure.clone()));
+        } else {
+            self.end_ranks(&failure);
+        }
         self.failure = Some(failure);
     }
 
-    /// Signals every rank's process group.
-    fn send(&self, signal: Signal) {
+    fn end_ranks(&mut self, failure: &Failure) {
+        let (delay, signal, grace) = match failure.interruption() {
+            Some(signal) => (Duration::ZERO, signal, SIGNAL_GRACE),
+            None if failure.is_deliberate() => (LAST_WORDS, Signal::TERM, FAILURE_GRACE),
+            None => (Duration::ZERO, Signal::TERM, FAILURE_GRACE),
+        };
+        self.warn_branches();
+        self.set_alarm(delay, Alarm::Send(signal));
+        self.set_alarm(delay + grace, Alarm::Send(Signal::KILL));
+    }
+
+    /// Signals the ranks of this host and of all below it.
+    fn send(&mut self, signal: Signal) {
+        self.tell_branches(&Down::Signal(signal.as_raw()));
+        self.send_here(signal);
+    }
+
+    /// Signals the process group of every rank on this host.
+    fn send_here(&self, signal: Signal) {
         for pid in self.running.keys().filter_map(|&pid| process::Pid::from_raw(pid)) {
             // A rank that has moved to another group is not reached through its own.
             if process::kill_process_group(pid, signal).is_err() || signal == Signal::KILL {

@@ -1,30 +1,43 @@
-//! Starts the ranks of a job on this host, serves them PMI, relays their output, and leaves nothing behind.
+//! Starts the ranks of a job on one host or many, serves them PMI, relays their output, and leaves nothing behind.
 //!
 //! [`Request::parse`] reads a command line in the manner of Hydra or Open MPI, and [`run`] runs the job.
 
 #![deny(unsafe_code)]
 
+mod agent;
 mod binding;
+mod branch;
+mod channel;
+mod cluster;
+mod deal;
 mod events;
 mod failure;
+mod hostfile;
 mod hosts;
+mod input;
 mod job;
 mod links;
 mod options;
 mod order;
 mod output;
+mod plan;
 mod program;
+mod protocol;
 mod rank;
+mod reach;
 mod redirect;
 mod server;
 #[allow(unsafe_code)]
 mod signals;
+mod sink;
+mod slurm;
 #[allow(unsafe_code)]
 mod spawn;
 mod text;
 mod topology;
 mod tree;
 
+pub use agent::run_agent;
 pub use job::run;
 pub use options::{HELP, Options, Request};
 pub use order::run_spawned;

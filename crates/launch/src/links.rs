@@ -1,5 +1,6 @@
 //! The sockets over which ranks speak PMI, and a watch on each process that speaks from behind a wrapper.
 
+use std::collections::BTreeMap;
 use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -14,7 +15,7 @@ use striate_boot::wire::{Lines, Message};
 
 use crate::events::{Events, is_ready};
 use crate::failure::Failure;
-use crate::server::{Server, Stage};
+use crate::server::{Puts, Server, Stage};
 
 /// Events of a rank carry its number. These two are for new connections.
 const LISTENER: u64 = u64::MAX;
@@ -47,7 +48,7 @@ impl Speaker {
 /// A job's PMI server, with its connections.
 pub struct Links {
     pub server: Server,
-    links: Vec<Link>,
+    links: BTreeMap<u32, Link>,
     events: Events,
     /// For ranks whose wrapper closed `PMI_FD`.
     listener: Option<UnixListener>,
@@ -56,18 +57,17 @@ pub struct Links {
 }
 
 impl Links {
-    pub fn new(job: &str, server: Server) -> io::Result<Links> {
+    pub fn new(address: &str, server: Server) -> io::Result<Links> {
         let events = Events::new()?;
-        let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(job)?)?;
+        let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(address)?)?;
         listener.set_nonblocking(true)?;
         events.add(&listener, LISTENER)?;
-        Ok(Links { server, links: Vec::new(), events, listener: Some(listener), callers: Vec::new() })
+        Ok(Links { server, links: BTreeMap::new(), events, listener: Some(listener), callers: Vec::new() })
     }
 
-    /// Adds the next rank.
-    pub fn add(&mut self, leader: Pid, socket: OwnedFd) -> io::Result<()> {
-        self.events.add(&socket, self.links.len() as u64)?;
-        self.links.push(Link { leader, socket: Some(socket), received: Lines::default(), speaker: None });
+    pub fn add(&mut self, rank: u32, leader: Pid, socket: OwnedFd) -> io::Result<()> {
+        self.events.add(&socket, rank.into())?;
+        self.links.insert(rank, Link { leader, socket: Some(socket), received: Lines::default(), speaker: None });
         Ok(())
     }
 
@@ -86,16 +86,15 @@ impl Links {
 
     /// Answers everything that a rank has sent.
     pub fn serve(&mut self, rank: u32) -> Result<(), Failure> {
-        let at = rank as usize;
-        while let Some(sender) = self.links[at].receive() {
-            while let Some(line) = self.links[at].received.pop() {
-                self.answer(rank, &line)?;
+        while let Some(sender) = self.link(rank).receive() {
+            while let Some(line) = self.link(rank).received.pop() {
+                self.with_replies(|server, send| server.handle(rank, &line, send))?;
                 if Message(&line).command() == "init" {
                     self.watch_speaker(rank, sender);
                 }
             }
-            if self.links[at].received.overflowed() {
-                self.links[at].socket = None;
+            if self.link(rank).received.overflowed() {
+                self.link(rank).socket = None;
                 return Err(Failure::Protocol { rank, problem: "sent the launcher a line without an end".into() });
             }
         }
@@ -105,20 +104,35 @@ impl Links {
     /// Serves a rank, and says whether its MPI process has ended behind a wrapper without finalizing.
     pub fn has_vanished(&mut self, rank: u32) -> Result<bool, Failure> {
         self.serve(rank)?;
-        while self.links[rank as usize].speaker.take_if(|speaker| speaker.has_ended()).is_some() {
+        while self.link(rank).speaker.take_if(|speaker| speaker.has_ended()).is_some() {
             // It may have sent more before it ended, and the wrapper's next program may have begun.
             self.serve(rank)?;
-            if self.links[rank as usize].speaker.is_none() {
+            if self.link(rank).speaker.is_none() {
                 return Ok(self.server.stage(rank) == Stage::Initialized);
             }
         }
         Ok(false)
     }
 
-    fn answer(&mut self, rank: u32, line: &str) -> Result<(), Failure> {
+    /// Lets the ranks out of their fence, given what all hosts have put before it.
+    pub fn release(&mut self, puts: Puts) -> Result<(), Failure> {
+        self.with_replies(|server, send| {
+            server.release(puts, send);
+            Ok(())
+        })
+    }
+
+    fn link(&mut self, rank: u32) -> &mut Link {
+        self.links.get_mut(&rank).expect("the rank has been added")
+    }
+
+    fn with_replies(
+        &mut self,
+        act: impl FnOnce(&mut Server, &mut dyn FnMut(u32, &str)) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
         let mut deaf = None;
-        self.server.handle(rank, line, &mut |to, reply| {
-            let Some(socket) = &self.links[to as usize].socket else { return };
+        act(&mut self.server, &mut |to, reply| {
+            let Some(socket) = &self.links[&to].socket else { return };
             match net::send(socket, reply.as_bytes(), SendFlags::DONTWAIT | SendFlags::NOSIGNAL) {
                 Ok(sent) if sent == reply.len() => {}
                 Ok(_) | Err(Errno::AGAIN) => deaf = Some(to),
@@ -131,7 +145,7 @@ impl Links {
 
     /// A wrapper keeps the socket open and may outlive the program, so neither would show that a rank has crashed.
     fn watch_speaker(&mut self, rank: u32, sender: Option<Pid>) {
-        let link = &mut self.links[rank as usize];
+        let Some(link) = self.links.get_mut(&rank) else { return };
         link.speaker = sender.filter(|&pid| pid != link.leader).and_then(|pid| {
             match process::pidfd_open(pid, PidfdFlags::empty()) {
                 Ok(fd) => self.events.add(&fd, rank.into()).is_ok().then_some(Speaker::Watched(fd)),
@@ -167,12 +181,12 @@ impl Links {
                 received => received.map_or(0, |(length, _)| length),
             };
             let rank = Message(&String::from_utf8_lossy(&request[..length])).number::<u32>("rank");
-            let Some(rank) = rank.filter(|&rank| (rank as usize) < self.links.len()) else { continue };
+            let Some(rank) = rank.filter(|rank| self.links.contains_key(rank)) else { continue };
             let is_free = self.server.stage(rank) != Stage::Initialized;
             if self.events.rename(&caller, rank.into()).is_ok() {
                 let _ = net::sockopt::set_socket_passcred(&caller, true);
                 if net::send(&caller, &[is_free.into()], SendFlags::NOSIGNAL).is_ok() && is_free {
-                    self.links[rank as usize].socket = Some(caller);
+                    self.link(rank).socket = Some(caller);
                 }
             }
         }

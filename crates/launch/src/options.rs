@@ -3,18 +3,23 @@
 //! The grammar (long names behind one dash, options with two values, `:` between programs) is outside what the
 //! common argument parsers read.
 
+mod places;
+
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use striate_boot::spawn::Parent;
+use serde::{Deserialize, Serialize};
 
 use crate::binding::{Binding, Policy};
-use crate::text::{MOST_RANKS, count, lines_of};
+use crate::cluster::{Cluster, Named};
+use crate::deal::Dealt;
+use crate::reach::Reach;
+use crate::text::{count, lines_of, variable};
 use crate::topology::{self, Level};
-use crate::{Result, hosts, refuse};
+use crate::{Result, refuse};
 
 /// The text of `mpiexec --help`.
 pub const HELP: &str = include_str!("help.txt");
@@ -31,7 +36,7 @@ pub enum Request {
 }
 
 /// A job as its command line describes it.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Options {
     pub(crate) apps: Vec<App>,
     pub(crate) environment: Environment,
@@ -43,23 +48,32 @@ pub struct Options {
     pub(crate) no_redirect: bool,
     pub(crate) quiet: bool,
     pub(crate) notes: Vec<String>,
-    /// Who spawned the job, and so hears of its failure in the user's place.
-    pub(crate) parent: Option<Parent>,
+    /// The port and the family of whoever spawned the job, and so hears of its failure in the user's place.
+    pub(crate) parent: Option<(u64, u64)>,
+    pub(crate) dealt: Dealt,
+    /// Present if other hosts are named, whether or not they have ranks.
+    pub(crate) reach: Option<Reach>,
 }
 
 /// One of the programs between colons.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct App {
     pub ranks: u32,
     /// The program and its arguments.
     pub command: Vec<OsString>,
     pub environment: Environment,
-    pub folder: Option<PathBuf>,
+    pub folder: Option<OsString>,
     pub path: Option<OsString>,
 }
 
+impl App {
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref().map(Path::new)
+    }
+}
+
 /// Changes to the environment that ranks inherit.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Environment {
     /// The only names to inherit, if not all.
     pub inherit: Option<Vec<String>>,
@@ -81,9 +95,18 @@ impl Options {
 }
 
 impl Request {
-    /// Reads the arguments that follow `mpiexec`.
+    /// Reads the arguments that follow `mpiexec`. The job stays on this host unless they name others.
     pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Request> {
-        let mut parser = Parser { words: arguments.into_iter().collect(), ..Parser::default() };
+        Self::read(arguments.into_iter().collect(), false)
+    }
+
+    /// The same, but if they name no host, the job takes those of `HYDRA_HOST_FILE` or of a Slurm allocation.
+    pub fn parse_for_site(arguments: impl IntoIterator<Item = OsString>) -> Result<Request> {
+        Self::read(arguments.into_iter().collect(), true)
+    }
+
+    fn read(words: VecDeque<OsString>, asks_site: bool) -> Result<Request> {
+        let mut parser = Parser { words, cluster: Cluster { asks_site, ..Cluster::default() }, ..Parser::default() };
         parser.options.stdin_rank = Some(0);
         while let Some(word) = parser.words.pop_front() {
             if word == "--" {
@@ -106,8 +129,9 @@ struct Parser {
     app: App,
     /// Whether options were read that no program has followed yet.
     dangling: bool,
-    ranks_per_host: Option<u32>,
-    slots: Option<u32>,
+    /// That program's hosts.
+    named: Named,
+    cluster: Cluster,
     timeout: Option<Option<Duration>>,
     files_read: u32,
     /// The option being read, as it was spelt.
@@ -122,6 +146,7 @@ impl Parser {
             refuse!("a program is missing before or after a colon");
         }
         self.options.apps.push(std::mem::take(&mut self.app));
+        self.cluster.named.push(std::mem::take(&mut self.named));
         self.dangling = false;
         Ok(())
     }
@@ -178,6 +203,7 @@ impl Parser {
             "h" | "help" => return Ok(Some(Request::Help)),
             "V" | "version" | "info" => return Ok(Some(Request::Version)),
             "configfile" | "app" => return self.read_programs().map(|()| None),
+            name if self.host_setting(name)? => {}
             name => self.setting(name)?,
         }
         if has_attached && self.words.len() > unread {
@@ -189,13 +215,6 @@ impl Parser {
     fn setting(&mut self, name: &str) -> Result<()> {
         match name {
             "n" | "np" | "c" => self.app.ranks = self.count()?,
-            "ppn" | "N" | "npernode" | "perhost" => self.ranks_per_host = Some(self.count()?),
-            "pernode" => self.ranks_per_host = Some(1),
-            "npersocket" => self.ranks_per_host = Some(self.count()?.saturating_mul(topology::count(Level::Socket))),
-            "host" | "hosts" | "H" | "hostlist" => self.slots = Some(hosts::slots_in_list(&self.text()?)?),
-            "f" | "hostfile" | "machinefile" | "machine" | "default-hostfile" => {
-                self.slots = Some(hosts::slots_in_file(Path::new(&self.value()?))?);
-            }
             "usize" => self.options.universe_size = self.universe_size()?,
 
             "env" => self.assignment().map(|pair| self.app.environment.set.push(pair))?,
@@ -207,7 +226,7 @@ impl Parser {
             "genvnone" => self.options.environment.inherit = Some(Vec::new()),
             "envlist" => self.app.environment.inherit = self.names()?,
             "genvlist" => self.options.environment.inherit = self.names()?,
-            "wdir" | "wd" | "gwdir" => self.app.folder = Some(self.value()?.into()),
+            "wdir" | "wd" | "gwdir" => self.app.folder = Some(self.value()?),
             "path" => self.app.path = Some(self.value()?),
             "no-redirect" => self.options.no_redirect = true,
 
@@ -244,22 +263,19 @@ impl Parser {
             "check" => self.set_for_ranks("STRIATE_CHECK", "1"),
             "verbose-comm" => self.set_for_ranks("STRIATE_VERBOSE", "1"),
             "no-hang-report" => self.set_for_ranks("STRIATE_HANG_REPORT", "off"),
-            "iface" | "interface" => self.value().map(|name| self.set_for_ranks("STRIATE_INTERFACE", name))?,
 
-            // These ask for what Striate does anyway, or choose among ways to reach other hosts.
+            // These ask for what Striate does anyway.
             "oversubscribe"
             | "allow-run-as-root"
             | "use-hwthread-cpus"
             | "enable-auto-cleanup"
-            | "localonly"
             | "noprefix"
-            | "bynode"
             | "byslot"
             | "bycore"
             | "disable-x"
             | "enable-x"
             | "disable-hostname-propagation" => {}
-            "launcher" | "launcher-exec" | "bootstrap" | "bootstrap-exec" | "rmk" | "demux" | "localhost" => {
+            "rmk" | "demux" | "localhost" => {
                 self.value()?;
             }
             "mca" | "gmca" | "omca" | "prtemca" | "pmixmca" => self.ignore(2)?,
@@ -292,7 +308,7 @@ impl Parser {
         if matches!(text.as_str(), "SYSTEM" | "INFINITE") { Ok(None) } else { count(&self.flag, &text).map(Some) }
     }
 
-    /// `WHAT[:MODIFIER]...` or `ppr:N:WHAT[:MODIFIER]...`. Ranks always fill the host in order.
+    /// `WHAT[:MODIFIER]...` or `ppr:N:WHAT[:MODIFIER]...`. Ranks always fill a host in order.
     fn map_by(&mut self) -> Result<()> {
         let how = self.text()?.to_lowercase();
         let parts: Vec<&str> = how.split([':', ',']).collect();
@@ -300,9 +316,9 @@ impl Parser {
         match parts[..] {
             ["ppr", ranks, what, ..] if is_host(what) || Level::parse(what).is_some() => {
                 let places = Level::parse(what).map_or(1, topology::count);
-                self.ranks_per_host = Some(count("ppr", ranks)?.saturating_mul(places));
+                self.cluster.rules.per_host = Some(count("ppr", ranks)?.saturating_mul(places));
             }
-            [what, ..] if is_host(what) || Level::parse(what).is_some() => {}
+            [what, ..] if is_host(what) || Level::parse(what).is_some() => self.cluster.rules.by_host = what == "node",
             _ => refuse!("{} does not know {how:?}; try core, socket, node:PE=2 or ppr:2:socket", self.flag),
         }
         if let Some(width) = parts.iter().find_map(|part| part.strip_prefix("pe=")) {
@@ -333,23 +349,16 @@ impl Parser {
             refuse!("no program to run; try: mpiexec -n 4 ./program");
         }
         let folder = options.apps[0].folder.clone();
-        let implied = self.ranks_per_host.or(self.slots).filter(|_| options.apps.len() == 1).unwrap_or(1);
         for app in &mut options.apps {
             app.folder = app.folder.take().or(folder.clone());
-            if app.ranks == 0 {
-                app.ranks = implied;
-            }
         }
+        if let Some(text) = variable("MPIEXEC_UNIVERSE_SIZE") {
+            options.universe_size = options.universe_size.or(Some(count("MPIEXEC_UNIVERSE_SIZE", &text)?));
+        }
+        self.cluster.settle(&mut options, &variable)?;
         let size = options.size();
-        if size > MOST_RANKS {
-            refuse!("a job has at most {MOST_RANKS} ranks, not {size}");
-        }
         if let Some(rank) = options.stdin_rank.filter(|&rank| rank >= size) {
             refuse!("--stdin names rank {rank}, and the last rank is {}", size - 1);
-        }
-        if let Some(text) = std::env::var_os("MPIEXEC_UNIVERSE_SIZE").filter(|text| !text.is_empty()) {
-            options.universe_size =
-                options.universe_size.or(Some(count("MPIEXEC_UNIVERSE_SIZE", &text.to_string_lossy())?));
         }
         options.timeout = match (self.timeout, std::env::var_os("MPIEXEC_TIMEOUT")) {
             (Some(timeout), _) => timeout,
@@ -437,7 +446,8 @@ mod tests {
             ("--map-by ppr:2 a", "\"ppr:2\""),
             ("--cpu-set 3-1 a", "\"3-1\""),
             ("--stdin 1 a", "rank 1"),
-            ("-host elsewhere.test a", "one host"),
+            ("-host b -launcher lsf a", "not \"lsf\""),
+            ("--host-timeout 0 a", "at least 1"),
         ] {
             let error = parse(line).unwrap_err().to_string();
             assert!(error.contains(fault), "{line}: {error}");

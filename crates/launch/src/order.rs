@@ -9,9 +9,13 @@ use rustix::process::{self, Pid, Signal};
 use rustix::thread::{sched_getaffinity, sched_setaffinity};
 use striate_boot::Ticket;
 use striate_boot::spawn::{Order, Program};
+use striate_boot::wire::Message;
 
+use crate::cluster::only_here;
+use crate::deal::{Dealt, Pool, Rules};
 use crate::options::{App, Environment, Options};
-use crate::text::MOST_RANKS;
+use crate::reach::Reach;
+use crate::text::{MOST_RANKS, variable};
 use crate::{Result, Trying, hosts, refuse};
 
 /// Runs the job whose order is on standard input, and gives the launcher's exit status.
@@ -39,26 +43,50 @@ fn read_order() -> Result<Options> {
         refuse!("the process that ordered the job has ended");
     }
     unbind();
-    let apps = programs.into_iter().map(app).collect::<Result<_>>()?;
-    let options =
-        Options { apps, universe_size: Some(universe_size), parent: Some(parent), quiet: true, ..Options::default() };
+    let reach = variable(Ticket::VARIABLE).and_then(|ticket| Reach::from_word(Message(&ticket).field(Reach::WORD)?));
+    let pools =
+        programs.iter().map(|program| program.hosts.as_ref().map(|list| pool(list, reach.as_ref())).transpose());
+    let pools = pools.collect::<Result<Vec<_>>>()?;
+    let mut options = Options {
+        apps: programs.into_iter().map(app).collect::<Result<_>>()?,
+        universe_size: Some(universe_size),
+        parent: Some((parent.port, parent.family)),
+        quiet: true,
+        reach,
+        ..Options::default()
+    };
     if !(1..=MOST_RANKS).contains(&options.size()) {
         refuse!("a job has from 1 to {MOST_RANKS} ranks, not {}", options.size());
     }
+    let here = Pool::new(only_here(), Rules::default());
+    options.dealt = Dealt::new(here, options.apps.iter().map(|app| app.ranks).zip(pools))?;
     Ok(options)
+}
+
+/// The hosts in `list`, which are reached as those of the parent's job were.
+fn pool(list: &OsStr, reach: Option<&Reach>) -> Result<Pool> {
+    let mut entries = hosts::list(&list.to_string_lossy())?;
+    for host in entries.iter_mut().map(|entry| &mut entry.host).filter(|host| !host.is_here) {
+        let Some(reach) = reach else {
+            refuse!("cannot start ranks on {:?}: the job was not given other hosts by Striate's mpiexec", host.name);
+        };
+        if let Some(account) = reach.accounts.iter().find(|account| account.name.eq_ignore_ascii_case(&host.name)) {
+            (host.user, host.port) = (host.user.take().or(account.user.clone()), account.port);
+        }
+    }
+    Ok(Pool::new(entries, Rules::default()))
 }
 
 /// Goes back to all the CPUs that the parent's own launcher had, from the few that it bound the parent to.
 fn unbind() {
-    let ticket = std::env::var(Ticket::VARIABLE).ok().and_then(|text| Ticket::parse(&text));
+    let ticket = variable(Ticket::VARIABLE).and_then(|text| Ticket::parse(&text));
     if let Some(launcher) = ticket.and_then(|ticket| Pid::from_raw(ticket.launcher as i32)) {
         // Binding is for speed alone.
         let _ = sched_getaffinity(Some(launcher)).and_then(|cpus| sched_setaffinity(None, &cpus));
     }
 }
 
-fn app(Program { ranks, command, folder, path, hosts, variables }: Program) -> Result<App> {
-    hosts.map(|list| hosts::slots_in_list(&list.to_string_lossy())).transpose()?;
+fn app(Program { ranks, command, folder, path, variables, .. }: Program) -> Result<App> {
     let pair = |variable: OsString| match variable.as_bytes().iter().position(|&byte| byte == b'=') {
         Some(at @ 1..) => {
             let (name, value) = variable.as_bytes().split_at(at);
@@ -67,5 +95,5 @@ fn app(Program { ranks, command, folder, path, hosts, variables }: Program) -> R
         _ => refuse!("the variable {variable:?} is not of the form NAME=value"),
     };
     let environment = Environment { inherit: None, set: variables.into_iter().map(pair).collect::<Result<_>>()? };
-    Ok(App { ranks, command, environment, folder: folder.map(Into::into), path })
+    Ok(App { ranks, command, environment, folder, path })
 }

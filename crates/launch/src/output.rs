@@ -1,81 +1,55 @@
 //! Relays what ranks print, in whole lines, without ever blocking the launcher.
 
-use std::collections::VecDeque;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::fs::{FileType, OFlags, Stat, fstat};
+use rustix::fs::OFlags;
 use rustix::io::Errno;
-use rustix::pipe::{PIPE_BUF, PipeFlags, pipe_with};
+use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::pty::{self, OpenptFlags};
-use rustix::termios::{self, OptionalActions, OutputModes};
+use rustix::termios::{self, OptionalActions, OutputModes, Winsize};
 
-use crate::events::{Events, is_ready};
+use crate::events::Events;
+use crate::sink::{Screens, Sinks, Source};
 
 /// A line that is longer is passed on in parts, to bound the launcher's memory.
 const LONGEST_LINE: usize = 16 << 20;
-/// With this much unwritten, ranks are not read, and so come to wait for whoever reads the job's output.
-const MOST_QUEUED: usize = 1 << 20;
 /// How long an unfinished line, such as a prompt, waits for its end before a terminal shows it.
 const PROMPT_DELAY: Duration = Duration::from_millis(100);
-
-/// One of the launcher's own outputs, or both if they are the same file.
-struct Sink {
-    fd: BorrowedFd<'static>,
-    is_terminal: bool,
-    /// Whether a write never waits for a reader.
-    is_file: bool,
-    queue: VecDeque<u8>,
-    /// The stream whose line the queued or written bytes leave unfinished.
-    open_line: Option<usize>,
-    broken: bool,
-}
 
 /// One output of one rank.
 struct Stream {
     reader: Option<OwnedFd>,
-    sink: usize,
-    label: String,
+    source: Source,
     unfinished: Vec<u8>,
 }
 
-/// All ranks' streams, and where they go.
+/// The streams of this host's ranks, and where they go.
 pub struct Output {
-    /// Standard output first, and standard error last.
-    sinks: Vec<Sink>,
+    pub sinks: Sinks,
+    screens: Screens,
+    /// Whether the job has only one rank.
+    is_lone: bool,
     streams: Vec<Stream>,
     open_streams: usize,
     readable: Events,
-    label: bool,
     /// When to show unfinished lines.
     prompts_due: Option<Instant>,
     buffer: Vec<u8>,
 }
 
 impl Output {
-    pub fn new(label: bool) -> io::Result<Output> {
-        let sink = |fd, status: &Stat| Sink {
-            fd,
-            is_terminal: termios::isatty(fd),
-            is_file: FileType::from_raw_mode(status.st_mode).is_file(),
-            queue: VecDeque::new(),
-            open_line: None,
-            broken: false,
-        };
-        let (stdout, stderr) = (rustix::stdio::stdout(), rustix::stdio::stderr());
-        let (out, err) = (fstat(stdout)?, fstat(stderr)?);
-        let mut sinks = vec![sink(stdout, &out)];
-        if (out.st_dev, out.st_ino) != (err.st_dev, err.st_ino) {
-            sinks.push(sink(stderr, &err));
-        }
+    /// `size` counts the ranks of all hosts.
+    pub fn new(sinks: Sinks, screens: Screens, size: u32) -> io::Result<Output> {
         Ok(Output {
             sinks,
+            screens,
+            is_lone: size == 1,
             streams: Vec::new(),
             open_streams: 0,
             readable: Events::new()?,
-            label,
             prompts_due: None,
             buffer: Vec::with_capacity(64 * 1024),
         })
@@ -83,36 +57,37 @@ impl Output {
 
     /// Makes a rank's standard output and standard error.
     pub fn connect(&mut self, rank: u32) -> io::Result<[OwnedFd; 2]> {
-        let stdout = self.add_stream(rank, 0)?;
-        let stderr = match &self.sinks[..] {
-            // Both are written a line at a time there, so one stream keeps their order and mixes nothing.
-            [_] if termios::isatty(&stdout) => stdout.try_clone()?,
-            sinks => self.add_stream(rank, sinks.len() - 1)?,
+        let stdout = self.add_stream(Source { rank: Some(rank), is_error: false })?;
+        // Both are written a line at a time to a terminal, so one stream keeps their order and mixes nothing.
+        let stderr = match self.screens.merged && termios::isatty(&stdout) {
+            true => stdout.try_clone()?,
+            false => self.add_stream(Source { rank: Some(rank), is_error: true })?,
         };
         Ok([stdout, stderr])
     }
 
-    fn add_stream(&mut self, rank: u32, sink: usize) -> io::Result<OwnedFd> {
-        let terminal = Some(&self.sinks[sink]).filter(|sink| sink.is_terminal);
-        let (reader, writer) = match terminal.and_then(|sink| pseudo_terminal(sink.fd).ok()) {
+    fn terminal(&self, source: Source) -> Option<[u16; 2]> {
+        self.screens.terminals[usize::from(source.is_error)]
+    }
+
+    fn add_stream(&mut self, source: Source) -> io::Result<OwnedFd> {
+        let (reader, writer) = match self.terminal(source).and_then(|size| pseudo_terminal(size).ok()) {
             Some(ends) => ends,
             None => pipe_with(PipeFlags::CLOEXEC)?,
         };
         rustix::fs::fcntl_setfl(&reader, OFlags::NONBLOCK)?;
         self.readable.add(&reader, self.streams.len() as u64)?;
-        let label = if self.label { format!("[{rank}] ") } else { String::new() };
-        self.streams.push(Stream { reader: Some(reader), sink, label, unfinished: Vec::new() });
+        self.streams.push(Stream { reader: Some(reader), source, unfinished: Vec::new() });
         self.open_streams += 1;
         Ok(writer)
     }
 
     /// Adds what [`Output::relay`] waits for.
     pub fn interests<'a>(&'a self, list: &mut Vec<PollFd<'a>>) {
-        if !self.is_congested() {
+        if !self.sinks.is_congested() {
             list.push(PollFd::new(&self.readable, PollFlags::IN));
         }
-        let waiting = self.sinks.iter().filter(|sink| !sink.queue.is_empty());
-        list.extend(waiting.map(|sink| PollFd::new(&sink.fd, PollFlags::OUT)));
+        self.sinks.interests(list);
     }
 
     /// When [`Output::relay`] has work even if nothing happens.
@@ -120,23 +95,14 @@ impl Output {
         self.prompts_due
     }
 
-    fn is_congested(&self) -> bool {
-        self.sinks.iter().any(|sink| sink.queue.len() > MOST_QUEUED)
-    }
-
     /// Whether some process can still print.
     pub fn has_writers(&self) -> bool {
         self.open_streams > 0
     }
 
-    /// Whether everything that was read has been written.
-    pub fn is_written(&self) -> bool {
-        self.sinks.iter().all(|sink| sink.queue.is_empty())
-    }
-
     /// Reads the streams that are ready, and writes what the sinks will take. Each sink fails at most once.
     pub fn relay(&mut self) -> io::Result<()> {
-        if !self.is_congested() && self.has_writers() {
+        if !self.sinks.is_congested() && self.has_writers() {
             for id in self.readable.ready() {
                 self.read(id as usize);
             }
@@ -148,7 +114,7 @@ impl Output {
                 }
             }
         }
-        self.sinks.iter_mut().try_for_each(Sink::write)
+        self.sinks.write()
     }
 
     /// Takes what the streams hold now, and closes them.
@@ -167,8 +133,7 @@ impl Output {
 
     /// Queues a line of the launcher's own for standard error.
     pub fn say(&mut self, message: impl std::fmt::Display) {
-        let last = self.sinks.len() - 1;
-        self.sinks[last].append(usize::MAX, "", format!("striate: {message}\n").as_bytes());
+        self.sinks.append(Source { rank: None, is_error: true }, format!("striate: {message}\n").as_bytes());
     }
 
     /// Reads once from a stream, and gives the number of bytes.
@@ -188,9 +153,8 @@ impl Output {
         let whole = self.buffer.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
         let (lines, rest) = self.buffer.split_at(whole);
         if !lines.is_empty() {
-            let sink = &mut self.sinks[stream.sink];
-            sink.append(id, &stream.label, &std::mem::take(&mut stream.unfinished));
-            sink.append(id, &stream.label, lines);
+            self.sinks.append(stream.source, &std::mem::take(&mut stream.unfinished));
+            self.sinks.append(stream.source, lines);
         }
         stream.unfinished.extend_from_slice(rest);
         if stream.unfinished.len() > LONGEST_LINE {
@@ -203,12 +167,12 @@ impl Output {
 
     /// Whether someone may be waiting for an unfinished line, or nothing could be mixed into it.
     fn shows_prompts(&self, id: usize) -> bool {
-        self.sinks[self.streams[id].sink].is_terminal || self.streams.len() == self.sinks.len()
+        self.terminal(self.streams[id].source).is_some() || (self.is_lone && !self.screens.merged)
     }
 
     fn emit_unfinished(&mut self, id: usize) {
         let stream = &mut self.streams[id];
-        self.sinks[stream.sink].append(id, &stream.label, &std::mem::take(&mut stream.unfinished));
+        self.sinks.append(stream.source, &std::mem::take(&mut stream.unfinished));
     }
 
     fn close_stream(&mut self, id: usize) {
@@ -219,56 +183,8 @@ impl Output {
     }
 }
 
-impl Sink {
-    /// Queues bytes of one stream. If another's line is unfinished, that is ended first.
-    fn append(&mut self, stream: usize, label: &str, bytes: &[u8]) {
-        if self.broken || bytes.is_empty() {
-            return;
-        }
-        if self.open_line.take_if(|open| *open != stream).is_some() {
-            self.queue.push_back(b'\n');
-        }
-        if label.is_empty() {
-            self.queue.extend(bytes);
-        } else {
-            for line in bytes.split_inclusive(|&byte| byte == b'\n') {
-                if self.open_line.take().is_none() {
-                    self.queue.extend(label.as_bytes());
-                }
-                self.queue.extend(line);
-            }
-        }
-        self.open_line = (!bytes.ends_with(b"\n")).then_some(stream);
-    }
-
-    /// The descriptor is shared with other processes, so it stays blocking. A pipe that polls as writable takes
-    /// `PIPE_BUF` bytes at once, and in one piece even if others write to it too.
-    fn write(&mut self) -> io::Result<()> {
-        while !self.queue.is_empty() {
-            let mut bytes = &*self.queue.make_contiguous();
-            if !self.is_file {
-                if !is_ready(self.fd, PollFlags::OUT) {
-                    break;
-                }
-                if bytes.len() > PIPE_BUF {
-                    bytes = &bytes[..bytes[..PIPE_BUF].iter().rposition(|&b| b == b'\n').map_or(PIPE_BUF, |at| at + 1)];
-                }
-            }
-            match rustix::io::write(self.fd, bytes) {
-                Ok(written) => drop(self.queue.drain(..written)),
-                Err(Errno::AGAIN | Errno::INTR) => break,
-                Err(error) => {
-                    (self.broken, self.queue) = (true, VecDeque::new());
-                    return Err(error.into());
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
 /// The reading and the writing end of a terminal that passes bytes unchanged. C's stdio flushes each line to one.
-fn pseudo_terminal(like: BorrowedFd<'_>) -> rustix::io::Result<(OwnedFd, OwnedFd)> {
+fn pseudo_terminal([ws_row, ws_col]: [u16; 2]) -> rustix::io::Result<(OwnedFd, OwnedFd)> {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let reader = pty::openpt(flags)?;
     pty::unlockpt(&reader)?;
@@ -276,6 +192,6 @@ fn pseudo_terminal(like: BorrowedFd<'_>) -> rustix::io::Result<(OwnedFd, OwnedFd
     let mut modes = termios::tcgetattr(&writer)?;
     modes.output_modes.remove(OutputModes::OPOST);
     termios::tcsetattr(&writer, OptionalActions::Now, &modes)?;
-    termios::tcsetwinsize(&writer, termios::tcgetwinsize(like)?)?;
+    termios::tcsetwinsize(&writer, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 })?;
     Ok((reader, writer))
 }

@@ -38,25 +38,34 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn new(app: &App, options: &Options, redirect: Option<&Redirect>) -> Result<Program> {
+    pub fn new(
+        app: &App,
+        options: &Options,
+        inherited: &[(OsString, OsString)],
+        redirect: Option<&Redirect>,
+    ) -> Result<Program> {
         let inherit = app.environment.inherit.as_ref().or(options.environment.inherit.as_ref());
-        let mut variables: BTreeMap<OsString, OsString> = std::env::vars_os()
+        let mut variables: BTreeMap<OsString, OsString> = inherited
+            .iter()
             .filter(|(name, _)| inherit.is_none_or(|names| names.iter().any(|wanted| name == wanted.as_str())))
-            .chain(options.environment.set.iter().chain(&app.environment.set).cloned())
+            .chain(options.environment.set.iter().chain(&app.environment.set))
             .filter(|(name, _)| name != REDIRECT_TO && !RESERVED.iter().any(|reserved| name == reserved))
+            .cloned()
             .collect();
         let mut folder = None;
-        if let Some(path) = &app.folder {
+        if let Some(path) = app.folder() {
             match rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) {
                 Ok(opened) => folder = Some(opened),
                 Err(error) => refuse!("cannot start in {path:?}: {error}"),
             }
             variables.insert("PWD".into(), path.canonicalize().trying(format_args!("find {path:?}"))?.into());
         }
-        let search = variables.get(OsStr::new("PATH")).cloned().or_else(|| std::env::var_os("PATH"));
-        let file = find(app, &search.unwrap_or("/usr/bin:/bin".into()))?;
+        let search = variables
+            .get(OsStr::new("PATH"))
+            .or_else(|| inherited.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path));
+        let file = find(app, search.map_or(OsStr::new("/usr/bin:/bin"), OsString::as_os_str))?;
         if let Some(redirect) = redirect {
-            redirect.apply(&file, &app.command[1..], app.folder.as_deref().unwrap_or(Path::new("")), &mut variables);
+            redirect.apply(&file, &app.command[1..], app.folder().unwrap_or(Path::new("")), &mut variables);
         }
         let threads = (variables.get(OsStr::new("OMP_NUM_THREADS")))
             .and_then(|levels| levels.to_str()?.split(',').next()?.trim().parse::<u16>().ok());
@@ -116,7 +125,7 @@ fn find(app: &App, search: &OsStr) -> Result<PathBuf> {
     let lists = app.path.as_deref().into_iter().chain([search]).filter(|_| is_bare);
     let places = lists.flat_map(std::env::split_paths).chain([PathBuf::new()]).map(|folder| folder.join(name));
     let mut refusal = Error::NotFound(name.into());
-    for file in places.flat_map(|file| app.folder.as_ref().map(|folder| folder.join(&file)).into_iter().chain([file])) {
+    for file in places.flat_map(|file| app.folder().map(|folder| folder.join(&file)).into_iter().chain([file])) {
         let Ok(metadata) = file.metadata() else { continue };
         if metadata.is_dir() {
             refusal = Error::NotExecutable(file, "it is a folder".into());

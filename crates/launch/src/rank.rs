@@ -2,47 +2,53 @@
 
 use std::ffi::CString;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::time::Duration;
 
 use rustix::fs::fstat;
-use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CpuSet;
-use striate_boot::{Ticket, lifeline};
+use striate_boot::spawn::Parent;
+use striate_boot::{Ticket, lifeline, mapping};
 
-use crate::options::Options;
+use crate::plan::Plan;
 use crate::program::Program;
+use crate::reach::Reach;
 use crate::spawn::{Failed, Spawn};
 use crate::{Result, Trying, refuse};
 
-/// The launcher holds standard output, standard error and PMI for each rank.
+/// The launcher holds standard output, standard error and PMI for each rank, and the standard streams of each
+/// remote shell.
 const FILES_FOR_A_RANK: u64 = 3;
 const FILES_FOR_THE_LAUNCHER: u64 = 24;
+/// A variable has at most 128 KiB. Past this, ranks ask each other for their hosts.
+const LONGEST_MAPPING: usize = 32 * 1024;
 /// Shell scripts use the low numbers freely, so the descriptors that a rank inherits start here.
 const FIRST_INHERITED: i32 = 20;
 
 /// What the ranks of a job start from. Dropping it kills their process groups.
 pub struct Starter {
     ticket: Ticket,
+    /// What follows the ticket in a job that knows of other hosts.
+    ticket_end: String,
+    address: String,
+    mapping: String,
     size: u32,
+    local_size: usize,
     file_limit: Rlimit,
     null: File,
     /// Keeps free the number that is `PMI_FD` in every rank.
     pmi_number: OwnedFd,
     stdin_rank: Option<u32>,
-    /// The pipe through which a terminal's input is copied.
-    typed: Option<(OwnedFd, OwnedFd)>,
     _lifeline: (OwnedFd, OwnedFd),
 }
 
 /// Raises the limit on descriptors as far as it goes, and gives the old one. Refuses a job that cannot fit.
-pub fn reserve_files(size: u32) -> Result<Rlimit> {
+pub fn reserve_files(size: u32, shells: usize) -> Result<Rlimit> {
     let limit = getrlimit(Resource::Nofile);
-    let needed = FILES_FOR_A_RANK * u64::from(size) + FILES_FOR_THE_LAUNCHER;
+    let needed = FILES_FOR_A_RANK * (u64::from(size) + shells as u64) + FILES_FOR_THE_LAUNCHER;
     if let Some(most) = limit.maximum.filter(|&most| most < needed) {
         refuse!("{size} ranks need {needed} open files in the launcher, and the limit (ulimit -Hn) is {most}");
     }
@@ -51,38 +57,65 @@ pub fn reserve_files(size: u32) -> Result<Rlimit> {
 }
 
 impl Starter {
-    pub fn new(options: &Options, job: &str, universe_size: u32, file_limit: Rlimit) -> io::Result<Starter> {
+    pub fn new(
+        Plan { options, name, .. }: &Plan,
+        host: Option<u32>,
+        local_size: usize,
+        universe_size: u32,
+        file_limit: Rlimit,
+    ) -> io::Result<Starter> {
         let null = File::open("/dev/null")?;
         let lifeline = pipe_with(PipeFlags::CLOEXEC)?;
-        // A rank is outside the terminal's foreground process group, so it may not read the terminal itself.
-        let is_typed = options.stdin_rank.is_some() && rustix::termios::isatty(rustix::stdio::stdin());
+        let (mapping, mut address, mut ticket_end) =
+            (mapping::format(&options.dealt.of_rank), name.clone(), String::new());
+        if options.dealt.is_spread() {
+            // Two names may lead to one machine.
+            address += &host.map_or(String::new(), |host| format!("-{host}"));
+            let hosts = if mapping.len() > LONGEST_MAPPING { "many" } else { &mapping };
+            ticket_end = format!(" {}={address} {}={hosts}", Ticket::ADDRESS, Ticket::HOSTS);
+        }
+        ticket_end.extend(options.reach.iter().map(|reach| format!(" {}={}", Reach::WORD, reach.to_word())));
         Ok(Starter {
             ticket: Ticket {
-                job: job.into(),
+                job: name.clone(),
                 appnum: 0,
                 universe_size,
                 socket_inode: 0,
                 launcher: std::process::id(),
                 lifeline: lifeline.0.as_raw_fd(),
                 lifeline_inode: fstat(&lifeline.0)?.st_ino,
-                parent: options.parent,
+                parent: options.parent.map(|(port, family)| Parent { port, family }),
             },
+            ticket_end,
+            address,
+            mapping,
+            local_size,
             size: options.size(),
             file_limit,
             pmi_number: rustix::io::fcntl_dupfd_cloexec(&null, FIRST_INHERITED)?,
             null,
             stdin_rank: options.stdin_rank,
-            typed: is_typed.then(|| pipe_with(PipeFlags::CLOEXEC)).transpose()?,
             _lifeline: lifeline,
         })
     }
 
-    /// Starts a rank, and gives its process id and the launcher's end of its PMI connection.
+    /// Where ranks whose wrapper closed `PMI_FD` will call.
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// The hosts of all ranks, as PMI writes them.
+    pub fn mapping(&self) -> &str {
+        &self.mapping
+    }
+
+    /// Starts the `nth` rank of this host, and gives its process id and the launcher's end of its PMI connection.
     pub fn start(
         &self,
-        (rank, appnum): (u32, u32),
+        (rank, appnum, nth): (u32, u32, usize),
         program: &mut Program,
         cpus: Option<&Vec<usize>>,
+        stdin: Option<OwnedFd>,
         [stdout, stderr]: [OwnedFd; 2],
     ) -> Result<(Pid, OwnedFd)> {
         let what = format!("start rank {rank}");
@@ -96,9 +129,9 @@ impl Starter {
             format!("PMI_FD={}", self.pmi_number.as_raw_fd()),
             format!("PMI_RANK={rank}"),
             format!("PMI_SIZE={}", self.size),
-            format!("MPI_LOCALRANKID={rank}"),
-            format!("MPI_LOCALNRANKS={}", self.size),
-            format!("{}={ticket}", Ticket::VARIABLE),
+            format!("MPI_LOCALRANKID={nth}"),
+            format!("MPI_LOCALNRANKS={}", self.local_size),
+            format!("{}={ticket}{}", Ticket::VARIABLE, self.ticket_end),
         ]
         .map(|pair| CString::new(pair).expect("numbers and a job's name hold no NUL"));
 
@@ -106,7 +139,7 @@ impl Starter {
             vec![(stdout.as_fd(), 1), (stderr.as_fd(), 2), (theirs.as_fd(), self.pmi_number.as_raw_fd())];
         if self.stdin_rank != Some(rank) {
             descriptors.push((self.null.as_fd(), 0));
-        } else if let Some((reader, _)) = &self.typed {
+        } else if let Some(reader) = &stdin {
             descriptors.push((reader.as_fd(), 0));
         }
         let reader = (lifeline::reopen(&format!("/proc/self/fd/{}", ticket.lifeline)).ok())
@@ -125,22 +158,5 @@ impl Starter {
                 Err(Failed::Exec(error)) => return Err(program.refusal(error)),
             }
         }
-    }
-
-    /// Starts copying what is typed to the rank that reads it. Call it once all ranks have started.
-    pub fn forward_terminal(&mut self) -> io::Result<()> {
-        let Some((_, writer)) = self.typed.take() else { return Ok(()) };
-        let copy = move || {
-            let (mut writer, mut line) = (File::from(writer), [0; 4096]);
-            loop {
-                match rustix::io::read(rustix::stdio::stdin(), &mut line) {
-                    Ok(length @ 1..) if writer.write_all(&line[..length]).is_ok() => {}
-                    // The job is in the background, and nothing tells it when that ends.
-                    Err(Errno::IO | Errno::AGAIN | Errno::INTR) => std::thread::sleep(Duration::from_millis(100)),
-                    _ => return,
-                }
-            }
-        };
-        std::thread::Builder::new().spawn(copy).map(drop)
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use serde::{Deserialize, Serialize};
+use striate_boot::mapping;
 use striate_boot::wire::{KEY_MAX, Message, VALUE_MAX, unescape};
 
 use crate::failure::Failure;
@@ -11,12 +13,17 @@ use crate::failure::Failure;
 const MOST_SHARED_BYTES: usize = 64 * 1024;
 
 /// How far a rank has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stage {
     Started,
     Initialized,
     Finalized,
 }
+
+/// Keys and their values.
+pub type Puts = BTreeMap<String, String>;
+/// A rank that has exited without failing, and how far it had come.
+pub type Absence = (u32, Stage);
 
 struct Client {
     appnum: u32,
@@ -26,34 +33,32 @@ struct Client {
     in_fence: bool,
 }
 
-/// One job's keys, fence and ranks.
+/// One host's ranks, their fence, and a copy of the whole job's keys.
 pub struct Server {
     job: String,
     universe_size: u32,
-    clients: Vec<Client>,
-    values: BTreeMap<String, String>,
-    /// The lines that carry what was put since the last fence.
-    shared: String,
+    clients: BTreeMap<u32, Client>,
+    values: Puts,
+    /// What was put since the last fence, here and on the hosts below.
+    fresh: Puts,
     in_fence: usize,
-    /// A rank that has exited, and so can join no fence.
-    absent: Option<u32>,
+    /// A rank of any host that can join no fence.
+    absent: Option<Absence>,
     /// Whether any rank has initialised.
     uses_mpi: bool,
 }
 
 impl Server {
-    /// `appnums` has an entry for each rank.
-    pub fn new(job: &str, universe_size: u32, appnums: impl Iterator<Item = u32>) -> Server {
-        let client = |appnum| Client { appnum, stage: Stage::Started, native: false, in_fence: false };
-        let clients: Vec<Client> = appnums.map(client).collect();
-        // The key by which MPICH learns that all ranks share a host.
-        let values = BTreeMap::from([("PMI_process_mapping".into(), format!("(vector,(0,1,{}))", clients.len()))]);
+    /// `ranks` has each rank of this host with the index of its program, and `hosts` is the job's [`mapping`].
+    pub fn new(job: &str, universe_size: u32, ranks: &[(u32, u32)], hosts: &str) -> Server {
+        let client = |&(rank, appnum)| (rank, Client { appnum, stage: Stage::Started, native: false, in_fence: false });
         Server {
             job: job.into(),
             universe_size,
-            clients,
-            values,
-            shared: String::new(),
+            clients: ranks.iter().map(client).collect(),
+            // MPICH asks for this key, and does without it.
+            values: (hosts.len() < VALUE_MAX).then(|| (mapping::KEY.into(), hosts.into())).into_iter().collect(),
+            fresh: Puts::new(),
             in_fence: 0,
             absent: None,
             uses_mpi: false,
@@ -61,13 +66,13 @@ impl Server {
     }
 
     pub fn stage(&self, rank: u32) -> Stage {
-        self.clients[rank as usize].stage
+        self.clients[&rank].stage
     }
 
     /// Acts on a line from `rank`, and passes each reply to `send` with the rank that it is for.
     pub fn handle(&mut self, rank: u32, line: &str, send: &mut dyn FnMut(u32, &str)) -> Result<(), Failure> {
         let message = Message(line);
-        let client = &mut self.clients[rank as usize];
+        let client = self.clients.get_mut(&rank).expect("only ranks of this host are connected");
         let refusal = |problem: &str| Failure::Protocol { rank, problem: format!("{problem}: {line:.200}") };
         let field = |name| message.field(name).ok_or_else(|| refusal("sent an incomplete PMI request"));
         let (reply, is_acknowledgement) = match message.command() {
@@ -86,12 +91,7 @@ impl Server {
             "get_universe_size" => (format!("universe_size size={} rc=0", self.universe_size), false),
             "put" => {
                 let (key, value) = (field("key")?, field("value")?);
-                if self.shared.len() + line.len() <= MOST_SHARED_BYTES {
-                    let _ = writeln!(self.shared, "cmd=shared key={key} value={value}");
-                } else if self.values.contains_key(key) {
-                    // The value that this one replaces may be among them. Ranks ask for what a fence does not carry.
-                    self.shared.clear();
-                }
+                self.fresh.insert(key.into(), value.into());
                 self.values.insert(key.into(), value.into());
                 ("put_result rc=0".into(), true)
             }
@@ -100,7 +100,11 @@ impl Server {
                 None => ("get_result rc=-1 msg=no_such_key value=unknown".into(), false),
             },
             "barrier_in" if client.in_fence => return Err(refusal("entered one PMI fence twice")),
-            "barrier_in" => return self.enter_fence(rank, send),
+            "barrier_in" => {
+                client.in_fence = true;
+                self.in_fence += 1;
+                return Ok(());
+            }
             "finalize" => {
                 client.stage = Stage::Finalized;
                 ("finalize_ack rc=0".into(), true)
@@ -116,37 +120,56 @@ impl Server {
         if !(is_acknowledgement && client.native) {
             send(rank, &format!("cmd={reply}\n"));
         }
-        self.check_absence()
+        Ok(())
     }
 
-    fn enter_fence(&mut self, rank: u32, send: &mut dyn FnMut(u32, &str)) -> Result<(), Failure> {
+    /// Whether all ranks of this host are in a fence.
+    pub fn is_fenced(&self) -> bool {
+        self.in_fence == self.clients.len()
+    }
+
+    /// Adds what other hosts have put.
+    pub fn gather(&mut self, puts: Puts) {
+        self.fresh.extend(puts);
+    }
+
+    /// What was put and gathered since the last fence.
+    pub fn take_puts(&mut self) -> Puts {
+        std::mem::take(&mut self.fresh)
+    }
+
+    /// Ends the fence, given what all hosts have put before it.
+    pub fn release(&mut self, puts: Puts, send: &mut dyn FnMut(u32, &str)) {
         const RELEASE: &str = "cmd=barrier_out rc=0\n";
-        self.clients[rank as usize].in_fence = true;
-        self.in_fence += 1;
-        if self.in_fence == self.clients.len() {
-            let with_values = std::mem::take(&mut self.shared) + RELEASE;
-            for (rank, client) in (0..).zip(&mut self.clients) {
-                client.in_fence = false;
-                send(rank, if client.native { &with_values } else { RELEASE });
+        let mut with_values = String::new();
+        for (key, value) in puts {
+            if with_values.len() + "cmd=shared key= value=\n".len() + key.len() + value.len() <= MOST_SHARED_BYTES {
+                let _ = writeln!(with_values, "cmd=shared key={key} value={value}");
             }
-            self.in_fence = 0;
+            self.values.insert(key, value);
         }
-        self.check_absence()
+        with_values += RELEASE;
+        for (&rank, client) in &mut self.clients {
+            client.in_fence = false;
+            send(rank, if client.native { &with_values } else { RELEASE });
+        }
+        self.in_fence = 0;
     }
 
-    /// Notes that a rank has exited without failing.
-    pub fn leave(&mut self, rank: u32) -> Result<(), Failure> {
-        if self.absent.is_none() || self.stage(rank) == Stage::Started {
-            self.absent = Some(rank);
+    /// Notes that a rank has gone, and says whether that changes what [`Server::check_absence`] may find.
+    pub fn note_absence(&mut self, absence: Absence) -> bool {
+        let is_news = self.absent.is_none_or(|(_, known)| known != Stage::Started && absence.1 == Stage::Started);
+        if is_news {
+            self.absent = Some(absence);
         }
-        self.check_absence()
+        is_news
     }
 
     /// Fails if a rank is gone that a fence needs, or that never came to `MPI_Init` though another did.
-    fn check_absence(&self) -> Result<(), Failure> {
+    pub fn check_absence(&self) -> Result<(), Failure> {
         match self.absent {
-            Some(rank) if self.in_fence > 0 || (self.uses_mpi && self.stage(rank) == Stage::Started) => {
-                Err(Failure::Absent { rank, stage: self.stage(rank) })
+            Some((rank, stage)) if self.in_fence > 0 || (self.uses_mpi && stage == Stage::Started) => {
+                Err(Failure::Absent { rank, stage })
             }
             _ => Ok(()),
         }
@@ -161,14 +184,20 @@ mod tests {
     const PLAIN: &str = "cmd=init pmi_version=1 pmi_subversion=1";
 
     fn two_ranks() -> Server {
-        Server::new("job", 2, [0, 1].into_iter())
+        Server::new("job", 2, &[(0, 0), (1, 1)], "(vector,(0,1,2))")
     }
 
     /// What each of two ranks receives.
     fn play(server: &mut Server, lines: &[(u32, &str)]) -> Result<[String; 2], Failure> {
         let mut received = [String::new(), String::new()];
         for (rank, line) in lines {
-            server.handle(*rank, line, &mut |to, reply| received[to as usize] += reply)?;
+            let send = &mut |to, reply: &str| received[to as usize] += reply;
+            server.handle(*rank, line, send)?;
+            if server.is_fenced() {
+                let puts = server.take_puts();
+                server.release(puts, send);
+            }
+            server.check_absence()?;
         }
         Ok(received)
     }
@@ -200,10 +229,11 @@ mod tests {
     #[test]
     fn a_fence_fails_whether_a_rank_left_before_or_during_it() {
         let (before, during) = (&mut two_ranks(), &mut two_ranks());
-        before.leave(1).unwrap();
+        assert!(before.note_absence((1, Stage::Finalized)) && !before.note_absence((0, Stage::Finalized)));
         assert!(matches!(play(before, &[(0, "cmd=barrier_in")]), Err(Failure::Absent { rank: 1, .. })));
         play(during, &[(0, "cmd=barrier_in")]).unwrap();
-        assert!(matches!(during.leave(1), Err(Failure::Absent { rank: 1, .. })));
+        during.note_absence((1, Stage::Started));
+        assert!(matches!(during.check_absence(), Err(Failure::Absent { rank: 1, .. })));
     }
 
     #[test]

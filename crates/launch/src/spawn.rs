@@ -7,6 +7,8 @@ use std::ffi::{CString, c_char, c_int, c_void};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 use rustix::thread::CpuSet;
@@ -100,6 +102,19 @@ impl Spawn<'_> {
         signals::restore();
         Ok(())
     }
+}
+
+/// Starts a program that serves the launcher, such as a remote shell. In a session of its own it gets no signal from
+/// the terminal, and cannot prompt there. It dies with this thread, and is reaped with the ranks.
+pub fn helper(command: &mut Command) -> io::Result<Pid> {
+    let set_up = || {
+        process::setsid()?;
+        process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        signals::restore();
+        Ok(())
+    };
+    // SAFETY: the closure only makes system calls.
+    unsafe { command.pre_exec(set_up) }.spawn().map(|child| Pid::from_child(&child))
 }
 
 fn pointers<'a>(strings: impl Iterator<Item = &'a CString>) -> Vec<*const c_char> {

@@ -6,7 +6,7 @@ use std::fs;
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 /// A kind of group of CPUs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Level {
     Thread,
     Core,

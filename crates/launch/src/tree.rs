@@ -18,11 +18,12 @@ impl Tree {
         Tree { inherited: children() }
     }
 
-    /// Kills the job's processes, a generation at a time, and waits until they are gone.
-    pub fn kill(&self) {
+    /// Kills the job's processes but the `spared`, a generation at a time, and waits until they are gone.
+    pub fn kill(&self, spared: &[Pid]) {
         loop {
             let mut killed = children();
-            killed.retain(|&pid| !self.inherited.contains(&pid) && process::kill_process(pid, Signal::KILL).is_ok());
+            killed.retain(|pid| !self.inherited.contains(pid) && !spared.contains(pid));
+            killed.retain(|&pid| process::kill_process(pid, Signal::KILL).is_ok());
             if killed.is_empty() {
                 return;
             }
