@@ -13,6 +13,7 @@
 #![forbid(unsafe_code)]
 
 mod process;
+pub mod rig;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};

@@ -6,6 +6,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use crate::pmix::Pmix;
 use crate::spawn::Parent;
 use crate::wire::{self, Lines, Message, escape, unescape};
 use crate::{Error, discover, mapping};
@@ -24,6 +25,8 @@ pub struct Boot {
     /// Escaped keys and values that need no question: our own, and those that came with a fence.
     known: BTreeMap<String, String>,
     link: Option<Link>,
+    /// Takes the place of `link`.
+    pmix: Option<Pmix>,
 }
 
 impl Boot {
@@ -40,7 +43,14 @@ impl Boot {
             limits: [wire::KEY_MAX, wire::VALUE_MAX],
             known: BTreeMap::new(),
             link: None,
+            pmix: None,
         };
+        if discover::offers_pmix() {
+            let pmix = Pmix::connect()?;
+            (boot.rank, boot.size, boot.job) = (pmix.rank(), pmix.size, pmix.job());
+            (boot.appnum, boot.universe_size) = (pmix.appnum().unwrap_or(0), pmix.universe_size());
+            return Ok(Boot { pmix: Some(pmix), ..boot });
+        }
         let Some(seat) = discover::seat()? else {
             return Ok(Boot { job: fresh_job_name(), ..boot });
         };
@@ -110,7 +120,13 @@ impl Boot {
     ///
     /// Every rank must call it at the same point: under a launcher that does not know, it takes a fence.
     pub fn hosts(&mut self) -> Result<Option<Vec<u32>>, Error> {
-        let Some(seat) = discover::seat()?.filter(|_| self.size > 1) else { return Ok(None) };
+        match self.pmix.as_ref().map(Pmix::hosts) {
+            _ if self.size == 1 => return Ok(None),
+            Some(Some(hosts)) => return Ok(mapping::renumber(hosts)),
+            Some(None) => return self.compare_host_names(),
+            None => {}
+        }
+        let Some(seat) = discover::seat()? else { return Ok(None) };
         let text = match (&seat.ticket, &seat.mapping) {
             (Some(_), None) => return Ok(None),
             (Some(_), Some(text)) => text.clone(),
@@ -136,6 +152,7 @@ impl Boot {
     /// Publishes a value, which every rank can get after the next fence. Put each key once in a job.
     ///
     /// Any text will do, up to 63 bytes in a key and 1023 in a value; a byte that PMI cannot carry counts as three.
+    /// Under PMIx, a key is found fastest if it ends in the rank that puts it.
     pub fn put(&mut self, key: &str, value: &str) -> Result<(), Error> {
         let (name, value) = (escape(key), escape(value));
         for ((part, length), size) in [("name", name.len()), ("value", value.len())].into_iter().zip(self.limits) {
@@ -151,12 +168,17 @@ impl Boot {
                 link.ask(&request, "put_result")?;
             }
         }
+        self.pmix.iter_mut().for_each(|pmix| pmix.put(&name, &value));
         self.known.insert(name, value);
         Ok(())
     }
 
     /// Waits until every rank has called it, and makes what they put visible.
     pub fn fence(&mut self) -> Result<(), Error> {
+        if let Some(pmix) = &mut self.pmix {
+            self.known.clear();
+            return pmix.fence();
+        }
         let Some(link) = &mut self.link else { return Ok(()) };
         // The launcher answers for earlier keys, so none is stale if a rank has put it again.
         self.known.clear();
@@ -174,6 +196,10 @@ impl Boot {
     /// The value that some rank put before the last fence.
     pub fn get(&mut self, key: &str) -> Result<String, Error> {
         let name = escape(key);
+        if let Some(pmix) = &mut self.pmix {
+            let last_number = key.rsplit(|letter: char| !letter.is_ascii_digit()).next().and_then(|n| n.parse().ok());
+            pmix.search(&name, last_number, &mut self.known)?;
+        }
         if let Some(value) = self.known.get(&name) {
             return Ok(unescape(value));
         }
@@ -192,7 +218,7 @@ impl Boot {
         match self.link.take() {
             Some(mut link) if link.native => link.send("cmd=finalize"),
             Some(mut link) => link.ask("cmd=finalize", "finalize_ack").map(drop),
-            None => Ok(()),
+            None => self.pmix.take().map_or(Ok(()), Pmix::finalize),
         }
     }
 
@@ -211,6 +237,7 @@ impl Boot {
             if let Some(link) = &mut self.link {
                 let _ = link.send(&format!("cmd=abort exitcode={}", abort_status(code)));
             }
+            self.pmix.iter().for_each(|pmix| pmix.abort(abort_status(code)));
         }
         exit_at_once(abort_status(code))
     }

@@ -54,12 +54,50 @@ fn ticket_word(name: &str) -> Option<String> {
     Message(&variable(Ticket::VARIABLE)?).field(name).map(String::from)
 }
 
+fn wants_to_be_alone() -> bool {
+    variable("STRIATE_SINGLETON").is_some_and(|value| !matches!(value.as_str(), "" | "0"))
+}
+
+/// Whether this process is to join a job through PMIx.
+pub(crate) fn offers_pmix() -> bool {
+    variable("PMI_FD").is_none()
+        && variable("PMIX_RANK").is_some()
+        && !wants_to_be_alone()
+        && foreign_launcher(variable).is_some()
+        && !descends_from_a_pmix_rank()
+}
+
+/// Whether an ancestor with this process's place in the job has loaded libpmix, and so has taken that place.
+fn descends_from_a_pmix_rank() -> bool {
+    let place = ["PMIX_NAMESPACE", "PMIX_RANK"].map(|name| Some(format!("{name}={}", variable(name)?)));
+    let [Some(job), Some(rank)] = place else { return false };
+    let has_library =
+        |pid| String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/maps")).unwrap_or_default()).contains("/libpmix");
+    ancestors_with(&[job, rank]).any(has_library)
+}
+
+/// The ancestors of this process, for as long as they were started with all of `assignments`.
+fn ancestors_with(assignments: &[String]) -> impl Iterator<Item = u32> {
+    let has_all = move |pid: &u32| {
+        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        assignments.iter().all(|wanted| environment.split(|&byte| byte == 0).any(|pair| pair == wanted.as_bytes()))
+    };
+    std::iter::successors(Some(parent_id()), |pid| entry(format!("/proc/{pid}/status"), "PPid:")?.parse().ok())
+        .take_while(has_all)
+}
+
+/// What follows `name` in a file of the kernel's.
+fn entry(path: String, name: &str) -> Option<String> {
+    let text = String::from_utf8_lossy(&fs::read(path).ok()?).into_owned();
+    text.lines().find_map(|line| line.strip_prefix(name)).map(|value| value.trim().to_owned())
+}
+
 fn take_seat() -> Result<Option<Seat>, Error> {
-    if variable("STRIATE_SINGLETON").is_some_and(|value| !matches!(value.as_str(), "" | "0")) {
+    if wants_to_be_alone() {
         return Ok(None);
     }
     if variable("PMI_FD").is_none() {
-        return foreign_launcher(variable).map_or(Ok(None), Err);
+        return foreign_launcher(variable).filter(|_| !descends_from_a_pmix_rank()).map_or(Ok(None), Err);
     }
     let (fd, rank, size): (RawFd, u32, u32) = (number("PMI_FD")?, number("PMI_RANK")?, number("PMI_SIZE")?);
     if rank >= size {
@@ -106,23 +144,12 @@ fn adopt(fd: RawFd) -> Option<(UnixStream, u64)> {
 
 /// Whether this process descends from a rank that has adopted `fd`, rather than from a wrapper that closed it.
 fn taken_by_an_ancestor(fd: RawFd) -> bool {
-    let entry = |path: String, name: &str| {
-        let text = String::from_utf8_lossy(&fs::read(path).ok()?).into_owned();
-        text.lines().find_map(|line| line.strip_prefix(name)).map(|value| value.trim().to_owned())
-    };
-    let inherited = format!("PMI_FD={fd}");
-    let is_in_job = |pid: &u32| {
-        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        environment.split(|&byte| byte == 0).any(|pair| pair == inherited.as_bytes())
-    };
     let holds_socket = |pid: u32| {
         let flags = entry(format!("/proc/{pid}/fdinfo/{fd}"), "flags:").and_then(|f| i32::from_str_radix(&f, 8).ok());
         flags.is_some_and(|flags| flags & libc::O_CLOEXEC != 0)
             && fs::read_link(format!("/proc/{pid}/fd/{fd}")).is_ok_and(|to| to.to_string_lossy().starts_with("socket:"))
     };
-    std::iter::successors(Some(parent_id()), |pid| entry(format!("/proc/{pid}/status"), "PPid:")?.parse().ok())
-        .take_while(is_in_job)
-        .any(holds_socket)
+    ancestors_with(&[format!("PMI_FD={fd}")]).any(holds_socket)
 }
 
 /// Asks `striate run` for a new connection. Gives `None` if another process has the seat.
@@ -147,15 +174,15 @@ fn hold_lifeline(ticket: &Ticket) {
     }
 }
 
-/// The error for a process that is one of several, under a launcher that offers no `PMI_FD`.
+/// The error for a process that is one of several, under a launcher that offers no `PMI_FD`, unless PMIx serves.
 fn foreign_launcher(variable: impl Fn(&str) -> Option<String>) -> Option<Error> {
     const OURS: &str = "start it with Striate's mpiexec";
     let count = |name| variable(name).and_then(|value| value.trim().parse::<u32>().ok());
     let (launcher, advice, several) = if let Some(size) = count("OMPI_COMM_WORLD_SIZE") {
-        ("Open MPI's mpiexec", OURS, size > 1)
+        ("Open MPI's mpiexec without PMIx", OURS, size > 1)
     } else if let Some(size) = count("SLURM_STEP_NUM_TASKS") {
         // `srun --pty` gives one shell, whatever the step's size.
-        ("srun without PMI-1", "use srun --mpi=pmi2", size > 1 && variable("SLURM_PTY_PORT").is_none())
+        ("srun without PMI", "use srun --mpi=pmi2", size > 1 && variable("SLURM_PTY_PORT").is_none())
     } else if variable("PMIX_RANK").is_some() {
         ("a PMIx launcher", OURS, true)
     } else {

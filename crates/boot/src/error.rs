@@ -31,6 +31,20 @@ pub enum Error {
          keep it open in the wrapper, or set STRIATE_SINGLETON=1 to run as a job of one"
     )]
     Closed(i32),
+    /// The launcher serves PMIx, and its library cannot be loaded.
+    #[error(
+        "this process was started by a launcher that serves PMIx, such as Open MPI's mpiexec or srun --mpi=pmix, and \
+         libpmix cannot be loaded ({0}); put its folder in LD_LIBRARY_PATH, or use Striate's mpiexec or srun --mpi=pmi2"
+    )]
+    NoPmix(String),
+    /// A call to libpmix failed.
+    #[error("the launcher's {call} failed: {cause}")]
+    Pmix {
+        /// The function.
+        call: &'static str,
+        /// What the library says of it.
+        cause: String,
+    },
     /// The connection broke.
     #[error("lost the connection to the launcher: {0}")]
     Io(#[from] std::io::Error),

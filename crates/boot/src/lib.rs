@@ -1,6 +1,7 @@
 //! How a process learns its place in a job and finds the other ranks.
 //!
-//! [`Boot`] offers put, fence and get over PMI-1, which `striate run`, Hydra and `srun --mpi=pmi2` all serve.
+//! [`Boot`] offers put, fence and get over PMI-1, which `striate run`, Hydra and `srun --mpi=pmi2` all serve, and
+//! over the PMIx of Open MPI's `mpiexec` and `srun --mpi=pmix`.
 //! [`wire`], [`Ticket`], [`spawn`] and [`lifeline`] are the parts that `striate run` shares with it.
 
 #[cfg(not(target_os = "linux"))]
@@ -14,6 +15,8 @@ mod error;
 #[cfg(target_os = "linux")]
 pub mod lifeline;
 pub mod mapping;
+#[cfg(target_os = "linux")]
+mod pmix;
 mod quota;
 #[cfg(target_os = "linux")]
 pub mod spawn;
