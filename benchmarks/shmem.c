@@ -38,9 +38,9 @@ static int agree(double seconds) {
 }
 
 /* Runs a statement in ever longer batches where `who` holds, each ended by a quiet, and reports the last batch. The
- * variable `calls` counts them all. */
+ * first only warms up. The variable `calls` counts them all. */
 #define TIME(group, name, who, ...)                                                 \
-    for (long batch = 4, done = 0; !done; batch *= 2) {                             \
+    for (long batch = 2, done = 0; !done; batch *= 2) {                             \
         shmem_barrier_all();                                                        \
         double start = now();                                                       \
         if (who) {                                                                  \
@@ -49,7 +49,7 @@ static int agree(double seconds) {
         }                                                                           \
         double seconds = now() - start;                                             \
         calls += batch;                                                             \
-        done = agree(seconds);                                                      \
+        done = agree(seconds) && batch > 2;                                         \
         if (done && me == 0) printf("%s\t%s\t%.4g\n", group, name, seconds / batch); \
     }
 
