@@ -104,7 +104,7 @@ static void announce_rounds(int with_signal) {
                 shmem_iput(data, values, stride, 1, COUNT, 1);
                 shmem_fence();
                 shmem_atomic_set(flag, round, 1);
-            } else {
+            } else if (rank == 1) {
                 /* Outside the library, this PE leaves what was sent to it unserved. */
                 if (repeat % 5 == 0) usleep(500);
                 CHECK_EQ(shmem_signal_wait_until(flag, SHMEM_CMP_GE, round), round);

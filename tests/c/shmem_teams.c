@@ -67,7 +67,8 @@ SHMEM_CASE(the_shared_team_is_the_pes_that_pointers_reach, 3) {
         CHECK(!theirs || *theirs == pe);
     }
     CHECK_EQ(shmem_team_n_pes(SHMEM_TEAM_SHARED), reached);
-    if (!getenv("STRIATE_TRANSPORT")) CHECK_EQ(reached, size);
+    const char *neighbours = getenv("STRIATE_TEST_NEIGHBOURS");
+    CHECK_EQ(reached, neighbours ? atoi(neighbours) : size);
 }
 
 #define SCAN(type, unit)                                                                     \

@@ -8,8 +8,16 @@ cases!(memory_is_read_and_written, "shmem_access");
 cases!(teams_work_together, "shmem_teams");
 cases!(the_library_starts_allocates_and_ends, "shmem_life");
 cases!(memory_is_read_and_written_through_the_network, "shmem_access", "STRIATE_TRANSPORT" = "fabric");
-cases!(teams_work_together_through_the_network, "shmem_teams", "STRIATE_TRANSPORT" = "fabric");
+cases!(
+    teams_work_together_through_the_network,
+    "shmem_teams",
+    "STRIATE_TRANSPORT" = "fabric",
+    "STRIATE_TEST_NEIGHBOURS" = "1"
+);
 cases!(the_library_starts_allocates_and_ends_on_the_network, "shmem_life", "STRIATE_TRANSPORT" = "fabric");
+
+/// Two agents on this machine, with up to two PEs each.
+const TWO_HOSTS: &str = "-launcher fork -hosts a,b -ppn 2 -bind-to none -iface lo";
 
 fn oshrun(pes: u32) -> std::process::Command {
     let mut command = tool("oshrun");
@@ -50,9 +58,30 @@ fn misuse_ends_the_job_with_the_routine_and_the_cause() {
 
 #[test]
 fn one_pe_ends_the_job_with_its_status() {
-    for status in [3, 200] {
-        let outcome = oshrun(3).arg(compile("shmem_misuse")).args(["exit", &status.to_string()]).run();
+    for (status, hosts) in [(0, ""), (3, ""), (0, TWO_HOSTS), (3, TWO_HOSTS)] {
+        let mut job = oshrun(3);
+        job.args(hosts.split_whitespace()).arg(compile("shmem_misuse")).args(["exit", &status.to_string()]);
+        let outcome = job.run();
         assert_eq!((outcome.code, outcome.stdout.trim_end()), (Some(status), "last words"), "{outcome}");
+        assert_eq!(outcome.stderr.contains("rank 0 ended the job"), status != 0, "{outcome}");
+    }
+}
+
+/// Some PEs share memory and some do not, so stores, locked atomics and the network all meet on one word.
+#[test]
+fn pes_on_two_hosts_work_together() {
+    for (file, case, pes) in [
+        ("shmem_access", "generic_put_and_get_serve_every_type", 3),
+        ("shmem_access", "a_fence_orders_a_strided_put_before_an_atomic_on_every_path", 3),
+        ("shmem_access", "a_signal_follows_its_data_on_every_path", 3),
+        ("shmem_access", "signals_add_up_in_a_session", 4),
+        ("shmem_access", "threads_of_all_pes_lose_no_update", 3),
+        ("shmem_teams", "the_shared_team_is_the_pes_that_pointers_reach", 4),
+        ("shmem_life", "the_heap_grows_and_keeps_its_blocks", 3),
+        ("shmem_life", "the_library_starts_and_ends_many_times", 3),
+    ] {
+        let mut job = oshrun(pes);
+        job.args(TWO_HOSTS.split(' ')).arg(compile(file)).arg(case).env("STRIATE_TEST_NEIGHBOURS", "2").run().success();
     }
 }
 

@@ -234,12 +234,19 @@ impl Boot {
             let colon = if message.is_empty() { "" } else { ": " };
             let line = format!("striate: rank {} aborted with code {code}{colon}{message}\n", self.rank);
             let _ = io::stderr().write_all(line.as_bytes());
-            if let Some(link) = &mut self.link {
-                let _ = link.send(&format!("cmd=abort exitcode={}", abort_status(code)));
-            }
-            self.pmix.iter().for_each(|pmix| pmix.abort(abort_status(code)));
+            self.end_job(abort_status(code));
         }
         exit_at_once(abort_status(code))
+    }
+
+    /// Ends the whole job with `status`, which may be success.
+    pub fn end_job(&mut self, status: u8) -> ! {
+        flush_stdout();
+        if let Some(link) = &mut self.link {
+            let _ = link.send(&format!("cmd={} exitcode={status}", if link.native { "end_job" } else { "abort" }));
+        }
+        self.pmix.iter().for_each(|pmix| pmix.abort(status));
+        exit_at_once(status)
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! A client that adds `striate=1` to its `init` speaks a dialect with fewer round trips. The server then does not
 //! acknowledge `init`, `put` or `finalize`, and may send `cmd=shared key=K value=V` lines before `barrier_out`.
+//! `cmd=end_job` is like `cmd=abort`, with a status that may be zero.
 //! A new connection to `striate run` opens with `cmd=seat rank=R`; one byte answers, 1 if the rank was free.
 
 use std::fmt::Write;

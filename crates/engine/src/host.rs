@@ -252,6 +252,11 @@ pub fn abort(code: i32, message: &str) -> ! {
     striate_boot::exit_at_once(striate_boot::abort_status(code))
 }
 
+/// Ends the whole job with `status`, which may be success.
+pub fn end_job(status: u8) -> ! {
+    life().boot.as_mut().map_or_else(|| striate_boot::exit_at_once(status), |boot| boot.end_job(status))
+}
+
 /// This process's place in its job, once the engine has been started.
 pub fn job() -> Option<JobInfo> {
     HOST.get().map(|host| host.job)

@@ -34,6 +34,6 @@ pub use comm::{Comm, fresh_context};
 pub use error::{Error, ErrorKind, FileFault, Result};
 pub use exchange::Exchange;
 pub use group::{Group, Likeness};
-pub use host::{JobInfo, PeerId, abort, finalize, init, job, me};
+pub use host::{JobInfo, PeerId, abort, end_job, finalize, init, job, me};
 pub use p2p::{Message, Mode, Pattern, Source, Stamp, messages_sent, protocol_table};
 pub use request::{Completion, Phase, RequestId, Requests, Status};

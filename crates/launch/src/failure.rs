@@ -36,6 +36,11 @@ pub enum Failure {
         code: i32,
         message: String,
     },
+    /// A rank has asked for the end, which is no fault if the status is zero.
+    Ended {
+        rank: u32,
+        status: u8,
+    },
     OpenMpi {
         rank: u32,
     },
@@ -96,7 +101,7 @@ impl Failure {
     pub fn is_deliberate(&self) -> bool {
         match self {
             Failure::On { failure, .. } => failure.is_deliberate(),
-            _ => matches!(self, Failure::Exited { .. } | Failure::Aborted { .. }),
+            _ => matches!(self, Failure::Exited { .. } | Failure::Aborted { .. } | Failure::Ended { .. }),
         }
     }
 
@@ -108,7 +113,7 @@ impl Failure {
             Failure::Aborted { code, .. } => striate_boot::abort_status(*code),
             Failure::Timeout(_) => 124,
             Failure::Interrupted(signal) => 128 + *signal as u8,
-            Failure::Unstarted { status, .. } => *status,
+            Failure::Unstarted { status, .. } | Failure::Ended { status, .. } => *status,
             Failure::On { failure, .. } => failure.status(),
             Failure::Output { is_closed: true, .. } => 128 + libc::SIGPIPE as u8,
             _ => 1,
@@ -117,7 +122,7 @@ impl Failure {
 
     /// Whether it needs no words: `mpiexec ... | head` ends as quietly as any other command.
     pub fn is_silent(&self) -> bool {
-        matches!(self, Failure::Output { is_closed: true, .. })
+        matches!(self, Failure::Output { is_closed: true, .. }) || self.status() == 0
     }
 }
 
@@ -145,6 +150,7 @@ impl fmt::Display for Failure {
             Failure::Aborted { rank, code, message } => {
                 write!(f, "rank {rank} aborted with code {code}{}{message}", if message.is_empty() { "" } else { ": " })
             }
+            Failure::Ended { rank, status } => write!(f, "rank {rank} ended the job with status {status}"),
             Failure::OpenMpi { rank } => write!(
                 f,
                 "the program of rank {rank} is linked to Open MPI, whose ABI is not Striate's; \

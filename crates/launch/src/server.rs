@@ -113,6 +113,7 @@ impl Server {
                 let (code, text) = (message.number("exitcode").unwrap_or(1), message.field("message"));
                 return Err(Failure::Aborted { rank, code, message: text.map(unescape).unwrap_or_default() });
             }
+            "end_job" => return Err(Failure::Ended { rank, status: message.number("exitcode").unwrap_or(1) }),
             "linked_to_open_mpi" => return Err(Failure::OpenMpi { rank }),
             _ if line.trim().is_empty() => return Ok(()),
             _ => return Err(refusal("sent a PMI request that this launcher does not serve")),

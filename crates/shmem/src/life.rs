@@ -137,5 +137,5 @@ pub fn finalize(call: Call) {
 pub fn global_exit(_: Call, status: i32) -> ! {
     // SAFETY: a null stream stands for all of them.
     unsafe { libc::fflush(std::ptr::null_mut()) };
-    striate_engine::abort(status, "shmem_global_exit")
+    striate_engine::end_job(status as u8)
 }
