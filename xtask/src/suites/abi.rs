@@ -13,7 +13,7 @@ use super::report::{Outcome, Verdict};
 use super::{Site, capture, fetch};
 
 /// The first release with the standard ABI is 5.0.
-const PACKAGE: &str = "mpich=5.0";
+pub const PACKAGE: &str = "mpich=5.0";
 
 /// Each ABI's name, the flag that selects it, and its library.
 const ABIS: [(&str, &str, &str); 2] =

@@ -3,12 +3,14 @@
 mod abi;
 mod applications;
 mod benchmarks;
+mod clusters;
 mod fetch;
 mod fortran;
 mod mpi4py;
 mod mpich;
 mod report;
 mod shmem4py;
+mod slurm;
 mod wheel;
 
 use std::fs::{self, File};
@@ -49,6 +51,14 @@ pub enum Suite {
     H5py,
     /// A program on PETSc.
     Petsc,
+    /// One job on so many hosts, with so many ranks on each.
+    ManyHosts(u32, usize),
+    /// Jobs under MPICH's launcher.
+    Hydra,
+    /// Jobs under Open MPI's launcher.
+    OpenMpi,
+    /// Jobs under Slurm.
+    Slurm,
 }
 
 impl Suite {
@@ -61,6 +71,7 @@ impl Suite {
             .chain([1, 2, 3, 5].map(Self::Mpi4py))
             .chain(["auto", "fabric"].into_iter().flat_map(|way| [1, 2, 4].map(|ranks| Self::Shmem4py(ranks, way))))
             .chain([Self::Mpi4pyAbi, Self::Abi, Self::Wheel, Self::Imb, Self::Netpipe, Self::H5py, Self::Petsc])
+            .chain([Self::ManyHosts(5, 2), Self::ManyHosts(16, 16), Self::Hydra, Self::OpenMpi, Self::Slurm])
             .collect();
         if names.is_empty() {
             return Ok(all);
@@ -92,6 +103,10 @@ impl Suite {
             Self::Netpipe => "netpipe".into(),
             Self::H5py => "h5py".into(),
             Self::Petsc => "petsc".into(),
+            Self::ManyHosts(hosts, each) => format!("many-hosts/{}", hosts as usize * each),
+            Self::Hydra => "launchers/hydra".into(),
+            Self::OpenMpi => "launchers/open-mpi".into(),
+            Self::Slurm => "slurm".into(),
         }
     }
 
@@ -110,6 +125,10 @@ impl Suite {
             Self::Netpipe => benchmarks::netpipe(site),
             Self::H5py => applications::h5py(site),
             Self::Petsc => applications::petsc(site),
+            Self::ManyHosts(hosts, each) => clusters::many_hosts(site, hosts, each),
+            Self::Hydra => clusters::hydra(site),
+            Self::OpenMpi => clusters::open_mpi(site),
+            Self::Slurm => slurm::run(site),
         }
     }
 }
