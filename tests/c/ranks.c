@@ -34,6 +34,30 @@ CASE(starts_a_child, 2) {
     CHECK_EQ(system(command), 0);
 }
 
+/* Spawns two ranks on the hosts in HOSTS, and prints their names. */
+CASE(spawns_elsewhere, 1) {
+    char name[MPI_MAX_PROCESSOR_NAME], path[4096] = "", *arguments[] = {"spawns_elsewhere", NULL};
+    MPI_Comm other;
+    MPI_Comm_get_parent(&other);
+    if (other != MPI_COMM_NULL) {
+        int length;
+        MPI_Get_processor_name(name, &length);
+        MPI_Send(name, length + 1, MPI_CHAR, 0, 0, other);
+    } else {
+        MPI_Info info;
+        MPI_Info_create(&info);
+        MPI_Info_set(info, "host", getenv("HOSTS"));
+        CHECK(readlink("/proc/self/exe", path, sizeof path - 1) > 0);
+        MPI_Comm_spawn(path, arguments, 2, info, 0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
+        for (int child = 0; rank == 0 && child < 2; child++) {
+            MPI_Recv(name, sizeof name, MPI_CHAR, child, 0, other, MPI_STATUS_IGNORE);
+            printf("%s\n", name);
+        }
+        MPI_Info_free(&info);
+    }
+    MPI_Comm_disconnect(&other);
+}
+
 CASE(crashes, 2) {
     only_the_last_goes_on();
     raise(SIGSEGV);

@@ -74,7 +74,17 @@ fn parent_identity() -> Option<String> {
 /// A command for any program, in an environment without the settings that cargo or an outer job left there.
 pub fn command(program: impl AsRef<std::ffi::OsStr>) -> Command {
     let mut command = Command::new(program);
-    for name in ["LD_LIBRARY_PATH", "MPIEXEC_TIMEOUT", "OMP_NUM_THREADS", "PMI_FD", "PMI_RANK", "PMI_SIZE"] {
+    for name in [
+        "LD_LIBRARY_PATH",
+        "MPIEXEC_TIMEOUT",
+        "OMP_NUM_THREADS",
+        "PMI_FD",
+        "PMI_RANK",
+        "PMI_SIZE",
+        "SLURM_JOB_ID",
+        "SLURM_JOBID",
+        "HYDRA_HOST_FILE",
+    ] {
         command.env_remove(name);
     }
     command

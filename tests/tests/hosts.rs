@@ -57,7 +57,18 @@ fn ranks_know_their_place_and_their_program() {
     job.args(show).args([":", "-host", "localhost", "-env", "A", "mine"]).args(show);
     let expected = ["0/5 0/2 all", "1/5 0/1 all", "2/5 0/1 all", "3/5 1/2 all", "4/5 0/1 mine"];
     assert_eq!(sorted(job.run().success()), expected);
-    spread("--report-bindings true").run().failure(0, &["on host c, rank 2 is not bound"]);
+}
+
+#[test]
+fn a_host_file_may_bind_one_host_differently() {
+    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
+    let cpu = (0..1024).rfind(|&cpu| allowed.is_set(cpu)).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, format!("c binding=user:{cpu}\n")).unwrap();
+    let mut job = spread("--report-bindings -l -f");
+    let outcome = job.arg(file.path()).args(["grep", "Cpus_allowed_list", "/proc/self/status"]).run();
+    let outcome = outcome.failure(0, &["on host a, rank 0 is not bound", &format!("rank 2 is bound to CPUs {cpu}\n")]);
+    assert!(outcome.stdout.contains(&format!("[2] Cpus_allowed_list:\t{cpu}\n")), "{outcome}");
 }
 
 #[test]

@@ -32,8 +32,7 @@ fn nothing_remains(rig: &Rig) {
 #[test]
 fn three_hosts_with_two_ranks_each_run_one_job() {
     let Some(rig) = rig::with_nodes(3) else { return };
-    fs::write(rig.folder().join(".bashrc"), "echo Good morning; printf 'no end'; echo warning >&2; touch greeted")
-        .unwrap();
+    fs::write(rig.folder().join(".bashrc"), "echo Good morning; printf 'no end'; echo warning >&2").unwrap();
     let outcome = rig::mpiexec(&rig, 2).args(["-iface", rig::INTERFACE]).arg(compile("ranks")).arg("counts").run();
     assert_eq!((outcome.stderr.clone(), outcome.success()), (String::new(), "6 ranks\n".into()));
 
@@ -49,8 +48,26 @@ fn three_hosts_with_two_ranks_each_run_one_job() {
         "-c",
         "echo $PMI_RANK $MPI_LOCALRANKID $(uname -n) ${SSH_CLIENT%% *}",
     ]);
-    let expected = ["0 0 node1", "1 1 node1", "2 0 node2 10.77.0.1", "3 1 node2 10.77.0.1", "4 0 node3 10.77.0.2"];
-    assert_eq!(sorted(job.env_remove("SSH_CLIENT").run().success())[..5], expected);
+    let expected = [
+        "0 0 node1",
+        "1 1 node1",
+        "2 0 node2 10.77.0.1",
+        "3 1 node2 10.77.0.1",
+        "4 0 node3 10.77.0.2",
+        "5 1 node3 10.77.0.2",
+    ];
+    assert_eq!(sorted(job.env_remove("SSH_CLIENT").run().success()), expected);
+    nothing_remains(&rig);
+}
+
+#[test]
+fn a_job_spawns_on_the_hosts_that_its_hint_names() {
+    let Some(rig) = rig::with_nodes(3) else { return };
+    for (ranks, hosts, expected) in [("2", "node3,node1", "node3\nnode1\n"), ("1", "node2", "node2\nnode2\n")] {
+        let mut job = rig::mpiexec(&rig, 1);
+        job.args(["-n", ranks]).arg(compile("ranks")).arg("spawns_elsewhere").env("HOSTS", hosts);
+        assert_eq!(job.run().success(), expected);
+    }
     nothing_remains(&rig);
 }
 
@@ -75,8 +92,8 @@ fn a_host_that_cannot_be_reached_is_named() {
     let with = |flags: &[&str]| rig::mpiexec(&rig, 1).args(flags).args(["sleep", "1000"]).run();
     with(&["-hosts", "nowhere"]).failure(1, &["cannot start an agent on host nowhere", "Could not resolve"]);
     with(&["--remote-prefix", "/absent"]).failure(1, &["cannot start an agent on host node", "/absent/bin/striate"]);
-    rig.cut("node2").unwrap();
-    with(&["--host-timeout", "3"]).failure(1, &["cannot start an agent on host node2"]);
+    rig.cut("node1").unwrap();
+    with(&["--host-timeout", "2"]).failure(1, &["cannot start an agent on host node1"]);
     nothing_remains(&rig);
 }
 

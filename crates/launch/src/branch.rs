@@ -94,12 +94,17 @@ impl Branch {
     /// What the agent has said. One that cannot be understood is given up, and says that it has failed.
     pub fn receive(&mut self) -> Vec<Up> {
         self.read_complaints();
-        match self.channel.receive() {
+        let was_greeted = self.channel.is_greeted();
+        let received = self.channel.receive();
+        if self.channel.is_greeted() && !was_greeted {
+            // What the login printed explains no later failure.
+            self.complaints.clear();
+        }
+        match received {
             _ if self.phase == Phase::Done => Vec::new(),
             Ok(messages) => messages,
             Err(Fault::Garbled) => vec![Up::Failed(self.lose("its agent sent a message that makes no sense".into()))],
             Err(Fault::Version(theirs)) => {
-                self.complaints.clear();
                 self.dismiss();
                 vec![Up::Failed(Failure::Version { host: self.name.clone(), theirs, ours: VERSION.into() })]
             }

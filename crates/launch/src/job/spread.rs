@@ -229,8 +229,7 @@ impl Job<'_> {
 
     /// Whether an agent has nothing more that it could send.
     pub(super) fn has_told_all(&self) -> bool {
-        let is_sent = |trunk: &&mut crate::agent::Trunk| trunk.is_lost || trunk.channel.is_flushed();
-        self.output.sinks.is_empty() && self.trunk.iter().all(is_sent)
+        self.output.sinks.is_empty() && self.trunk.iter().all(|trunk| trunk.is_lost || trunk.channel.is_flushed())
     }
 
     pub(super) fn dismiss_branches(&mut self) {
