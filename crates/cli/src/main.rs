@@ -2,10 +2,13 @@
 
 #![forbid(unsafe_code)]
 
+mod child;
 mod compiler;
+mod debug;
 mod explain;
 mod info;
 mod modules;
+mod trace;
 mod tune;
 
 use std::ffi::OsString;
@@ -39,6 +42,10 @@ enum Command {
     Fort(Verbatim),
     /// Shows the kernels and the message protocols in use
     Info(info::Info),
+    /// Records a job's calls, and reports them by call site, as a page and for Perfetto
+    Trace(trace::Trace),
+    /// Runs or attaches gdb to all ranks of a job, from one prompt
+    Debug(debug::Debug),
     /// Shows a datatype's size, bounds, simplified layout and kernel, and draws its bytes
     Explain(explain::Explain),
     /// Times the algorithms of collectives on this machine, and writes the best to a file
@@ -49,6 +56,12 @@ enum Command {
     /// Runs this host's part of a job that `striate run` has started elsewhere
     #[command(hide = true)]
     Agent,
+    /// Is the launcher of a job that another command watches
+    #[command(hide = true)]
+    Child(Verbatim),
+    /// Holds a rank until its debugger has attached
+    #[command(hide = true)]
+    Hold(Verbatim),
 }
 
 /// Arguments whose grammar is another tool's.
@@ -89,6 +102,12 @@ impl Command {
             Command::Cc(Verbatim { words }) => compiler::run(Language::C, words, &prefix()?),
             Command::Cxx(Verbatim { words }) => compiler::run(Language::Cxx, words, &prefix()?),
             Command::Fort(Verbatim { words }) => compiler::run(Language::Fortran, words, &prefix()?),
+            Command::Trace(trace) => trace.run(),
+            Command::Debug(debug) => debug.run(),
+            Command::Child(Verbatim { words }) => {
+                Command::Run(Verbatim { words: child::follow_parent(words)? }).execute()
+            }
+            Command::Hold(Verbatim { words }) => debug::hold(&words),
             Command::Explain(explain) => print(explain.report()?.as_bytes()),
             Command::Info(info) => print(info.report()?.as_bytes()),
             Command::Spawn => Ok(striate_launch::run_spawned(&prefix()?)),

@@ -140,7 +140,11 @@ pub fn datatype(term: &Term) -> Result<Datatype> {
                 "indexed" => (Constructor::Indexed { blocklengths, displacements }, old),
                 "hindexed" => (Constructor::Hindexed { blocklengths, displacements }, old),
                 _ => {
-                    return made(term, Constructor::Struct { blocklengths, displacements }, old.beside(lens, datatype)?);
+                    return made(
+                        term,
+                        Constructor::Struct { blocklengths, displacements },
+                        old.beside(lens, datatype)?,
+                    );
                 }
             }
         }
