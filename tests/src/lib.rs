@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
-pub use process::{Outcome, Run, TIME_LIMIT, wait_until};
+pub use process::{Outcome, Run, TIME_LIMIT, sorted, state, wait_until};
 
 /// Defines a test that runs every case of `tests/c/FILE.c`, with any `"NAME" = "value"` added to the environment.
 #[macro_export]

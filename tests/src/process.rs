@@ -103,6 +103,19 @@ impl Run for Command {
     }
 }
 
+/// The lines of a job's output, in an order that does not depend on which rank was first.
+pub fn sorted(output: String) -> Vec<String> {
+    let mut lines: Vec<String> = output.lines().map(String::from).collect();
+    lines.sort();
+    lines
+}
+
+/// The state letter of a process, or `Z` if it is gone.
+pub fn state(pid: &str) -> char {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+    status.rsplit_once(") ").and_then(|(_, fields)| fields.chars().next()).unwrap_or('Z')
+}
+
 /// Waits for a condition, and panics with `what` at the time limit.
 #[track_caller]
 pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {

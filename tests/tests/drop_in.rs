@@ -48,6 +48,7 @@ fn a_program_linked_to_mpich_uses_striate() {
         let program = elsewhere.program(&[]);
         assert_eq!(mpiexec(1).arg("--no-redirect").arg(&program).run().success(), "the other library\n");
         assert_uses_striate(mpiexec(2).arg(&program));
+        assert_uses_striate(mpiexec(1).args(["-launcher", "fork", "-host", "other"]).arg(&program));
         assert_uses_striate(mpiexec(2).args(["sh", "-c", r#"LD_LIBRARY_PATH="${0%/*}" "$0"; exit"#]).arg(&program));
     }
 }

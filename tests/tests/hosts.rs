@@ -7,7 +7,7 @@ use std::process::{Child, Command};
 
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{self, OpenptFlags};
-use striate_tests::{Outcome, Run, command, compile, prefix, tool, wait_until};
+use striate_tests::{Outcome, Run, command, compile, prefix, sorted, state, tool, wait_until};
 
 /// The launcher starts the agents of a and of b, and that of b starts the one of c.
 const TREE: &str = "-launcher fork --fanout 2 -hosts a,b,c -bind-to none -iface lo";
@@ -21,18 +21,6 @@ fn spread(flags: &str) -> Command {
 fn in_shell(script: &str) -> Outcome {
     let mut shell = command("bash");
     shell.args(["-c", script]).arg(prefix().join("bin/mpiexec")).arg(compile("ranks")).env("TREE", TREE).run()
-}
-
-fn sorted(output: String) -> Vec<String> {
-    let mut lines: Vec<String> = output.lines().map(String::from).collect();
-    lines.sort();
-    lines
-}
-
-/// The state letter of a process, or `Z` if it is gone.
-fn state(pid: &String) -> char {
-    let status = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    status.rsplit_once(") ").and_then(|(_, fields)| fields.chars().next()).unwrap_or('Z')
 }
 
 fn next_lines(launcher: &mut Child) -> Vec<String> {

@@ -5,13 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command};
 
 use striate_tests::rig::{self, LOGIN, Rig};
-use striate_tests::{Outcome, Run, compile, prefix, wait_until};
-
-fn sorted(output: String) -> Vec<String> {
-    let mut lines: Vec<String> = output.lines().map(String::from).collect();
-    lines.sort();
-    lines
-}
+use striate_tests::{Outcome, Run, compile, prefix, sorted, wait_until};
 
 /// Starts one sleeping rank on each of three nodes, and gives the process id of each node's agent.
 fn start_sleepers(job: &mut Command) -> (Child, Vec<String>) {

@@ -2,13 +2,7 @@
 
 use std::path::Path;
 
-use striate_tests::{Run, command, compile, mpiexec, prefix, tool};
-
-fn sorted(output: String) -> Vec<String> {
-    let mut lines: Vec<String> = output.lines().map(String::from).collect();
-    lines.sort();
-    lines
-}
+use striate_tests::{Run, command, compile, mpiexec, prefix, sorted, tool};
 
 /// A child writes it: a file that this process has open for writing cannot be run while another thread forks.
 fn write_script(path: &Path, text: &str) {

@@ -5,16 +5,10 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command};
 
 use rustix::process::{Pid, Signal, kill_process};
-use striate_tests::{Outcome, Run, command, compile, mpiexec, prefix, wait_until};
+use striate_tests::{Outcome, Run, command, compile, mpiexec, prefix, state, wait_until};
 
 fn three_ranks(case: &str) -> Outcome {
     mpiexec(3).arg(compile("ranks")).arg(case).run()
-}
-
-/// The state letter of a process, or `Z` if it is gone.
-fn state(pid: &str) -> char {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    status.rsplit_once(") ").and_then(|(_, fields)| fields.chars().next()).unwrap_or('Z')
 }
 
 /// Starts a job of two ranks that each print a process id.

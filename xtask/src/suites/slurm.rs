@@ -50,6 +50,8 @@ tail -n 4 /run/slurm/*.log
 exit 1
 "#;
 
+const KILLS_AN_AGENT: &str = "sh -c '[ $PMI_RANK != 1 ] || kill -9 $PPID; exec ./hosts'";
+
 pub fn run(site: &Site) -> Result<Vec<Outcome>> {
     let cluster = Cluster::new(site, 3)?;
     let folder = cluster.rig.folder();
@@ -90,6 +92,7 @@ pub fn run(site: &Site) -> Result<Vec<Outcome>> {
             allocated("-w node1", &mpiexec("-hosts node2 ./hosts")),
             Wanted::Error("host node2"),
         ),
+        ("salloc, a dead agent", allocated("-N 3 -n 3", &mpiexec(KILLS_AN_AGENT)), Wanted::Error("lost host node2")),
         ("sbatch", batch_job, Wanted::Nodes("11 22 33")),
     ];
     let judge = |(test, mut job, wanted): (&str, Command, Wanted)| cluster.judge(test, &mut job, wanted);
