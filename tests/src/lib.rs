@@ -12,6 +12,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod mistakes;
 mod process;
 pub mod rig;
 

@@ -250,7 +250,8 @@ impl Boot {
     }
 }
 
-fn flush_stdout() {
+/// Writes out what the C library holds of standard output.
+pub fn flush_stdout() {
     unsafe extern "C" {
         static stdout: *mut libc::FILE;
     }

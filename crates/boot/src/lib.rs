@@ -24,7 +24,7 @@ mod ticket;
 pub mod wire;
 
 #[cfg(target_os = "linux")]
-pub use client::{Boot, abort_status, exit_at_once, fresh_job_name};
+pub use client::{Boot, abort_status, exit_at_once, flush_stdout, fresh_job_name};
 #[cfg(target_os = "linux")]
 pub use discover::is_launched;
 pub use error::Error;

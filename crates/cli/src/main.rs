@@ -8,6 +8,7 @@ mod debug;
 mod explain;
 mod info;
 mod modules;
+mod status;
 mod trace;
 mod tune;
 
@@ -46,6 +47,8 @@ enum Command {
     Trace(trace::Trace),
     /// Runs or attaches gdb to all ranks of a job, from one prompt
     Debug(debug::Debug),
+    /// Shows who waits for whom in the jobs that are running on this host
+    Status(status::Status),
     /// Shows a datatype's size, bounds, simplified layout and kernel, and draws its bytes
     Explain(explain::Explain),
     /// Times the algorithms of collectives on this machine, and writes the best to a file
@@ -109,6 +112,7 @@ impl Command {
             }
             Command::Hold(Verbatim { words }) => debug::hold(&words),
             Command::Explain(explain) => print(explain.report()?.as_bytes()),
+            Command::Status(status) => print(status.report()?.as_bytes()),
             Command::Info(info) => print(info.report()?.as_bytes()),
             Command::Spawn => Ok(striate_launch::run_spawned(&prefix()?)),
             Command::Agent => Ok(striate_launch::run_agent(&prefix()?)?),

@@ -182,6 +182,25 @@ impl Buffer {
         self.origin.wrapping_add(offset)
     }
 
+    /// The layout, if the buffer has gaps. It may be only a part of that.
+    pub(crate) fn layout(&self) -> Option<&Layout> {
+        self.layout.as_ref()
+    }
+
+    /// The origin of that, or else the first byte.
+    pub(crate) fn origin(&self) -> *mut u8 {
+        self.origin
+    }
+
+    /// Whether two buffers name the same bytes in the same way.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        (self.origin, self.start, self.len) == (other.origin, other.start, other.len)
+            && self
+                .layout()
+                .zip(other.layout())
+                .map_or(self.layout.is_some() == other.layout.is_some(), |(one, other)| one.same_as(other))
+    }
+
     /// The layout, if the buffer is all of one that has gaps.
     #[inline]
     pub(crate) fn whole_layout(&self) -> Option<&Layout> {

@@ -8,9 +8,9 @@ use crate::host::host;
 use crate::{Group, PeerId, coll, p2p};
 
 /// Contexts are even; the odd one above carries the communicator's collectives.
-const WORLD: u64 = 0;
-const SELF: u64 = 2;
-const ENGINE: u64 = 4;
+pub(crate) const WORLD: u64 = 0;
+pub(crate) const SELF: u64 = 2;
+pub(crate) const ENGINE: u64 = 4;
 /// Contexts with this bit are digests, which members work out alone. The two bits above it belong to `construct`.
 const DERIVED: u64 = 1 << 61;
 
@@ -62,12 +62,8 @@ impl Comm {
     /// If this process is not in `group`.
     pub fn new(context: u64, group: Group, remote: Option<Group>) -> Self {
         let rank = group.rank_of(crate::me()).expect("a communicator's group holds this process");
-        Self {
-            route: Route { context, rank, group, remote },
-            label: AtomicU32::new(0),
-            coll: Arc::default(),
-            pairings: Arc::default(),
-        }
+        let route = Route { context, rank, group, remote };
+        Self { coll: Arc::new(coll::PerComm::new(&route)), route, label: AtomicU32::new(0), pairings: Arc::default() }
     }
 
     /// The same communicator with a label of its own, for another interface of this process.

@@ -1,6 +1,7 @@
 //! What the engine can tell of its own work. Each figure is read from state that it keeps anyway, so none costs time.
 
 use crate::state::{self, State};
+use crate::watch::{Operation, counts};
 
 /// One figure of this process.
 pub struct Counter {
@@ -55,4 +56,18 @@ pub static COUNTERS: &[Counter] = &[
     total("shared_bytes", "Shared memory that the job has reserved, for rings and windows.", |state| {
         state.host.segment.allocated()
     }),
+    total("sends", "Messages that were sent while verbose or counting.", |_| counts(Operation::Send).0),
+    total("send_bytes", "The bytes of those.", |_| counts(Operation::Send).1),
+    total("receives", "Receives that were posted while verbose or counting.", |_| counts(Operation::Receive).0),
+    total("receive_bytes", "The bytes of those.", |_| counts(Operation::Receive).1),
+    total("puts", "Puts while verbose or counting.", |_| counts(Operation::Put).0),
+    total("put_bytes", "The bytes of those.", |_| counts(Operation::Put).1),
+    total("gets", "Gets while verbose or counting.", |_| counts(Operation::Get).0),
+    total("get_bytes", "The bytes of those.", |_| counts(Operation::Get).1),
+    total("atomics", "Accumulates and other atomic updates while verbose or counting.", |_| {
+        counts(Operation::Atomic).0
+    }),
+    total("atomic_bytes", "The bytes of those.", |_| counts(Operation::Atomic).1),
+    total("collectives", "Collectives while verbose or counting.", |_| counts(Operation::Collective).0),
+    total("collective_bytes", "The bytes of those.", |_| counts(Operation::Collective).1),
 ];

@@ -1,6 +1,6 @@
 //! What the engine does when its process exits.
 
-use crate::{dynamic, host, network};
+use crate::{dynamic, host, network, watch};
 
 /// Has [`leave`] run at exit. A process that needs none of it never pays for that.
 pub(crate) fn arm() {
@@ -13,5 +13,6 @@ fn leave() -> Option<u8> {
     let finalized = host::is_finalized();
     let status = finalized.then(dynamic::outlast).flatten();
     network::get().inspect(|net| net.dismiss(finalized));
-    status
+    finalized.then(watch::at_exit);
+    status.or_else(watch::exit_status)
 }

@@ -1,6 +1,6 @@
 //! Joins and leaves the job, and holds what never changes in between.
 
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::comm::digest;
 use crate::mutex::hold;
 use crate::network::{self, Whereabouts};
 use crate::state::{self, State};
-use crate::{Comm, Result, dynamic, p2p, settings, wait};
+use crate::{Comm, Result, dynamic, p2p, settings, wait, watch};
 
 /// A process that this one can talk to: an index into its table of peers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -70,15 +70,16 @@ impl Crowding {
 
 static HOST: OnceLock<Host> = OnceLock::new();
 
+/// It changes only under the lock of [`Life`], which a wait may hold.
+static USERS: AtomicUsize = AtomicUsize::new(0);
+
 struct Life {
-    /// Initialisations that have not been finalised.
-    users: usize,
     /// Gone once the launcher has been told that this rank may exit.
     boot: Option<Boot>,
 }
 
 fn life() -> MutexGuard<'static, Life> {
-    static LIFE: Mutex<Life> = Mutex::new(Life { users: 0, boot: None });
+    static LIFE: Mutex<Life> = Mutex::new(Life { boot: None });
     hold(&LIFE)
 }
 
@@ -206,26 +207,34 @@ pub fn init() -> Result {
         };
         let joined = Host::join(boot)?;
         state::install(State::new(HOST.get_or_init(|| joined)));
+        watch::start()?;
         dynamic::meet_parent()?;
     }
-    life.users += 1;
+    USERS.fetch_add(1, Ordering::Relaxed);
     Ok(())
 }
 
 /// Whether every [`init`] has been ended.
 pub(crate) fn is_finalized() -> bool {
-    life().users == 0
+    users() == 0
+}
+
+/// How many calls of [`init`] have not been ended.
+pub(crate) fn users() -> usize {
+    USERS.load(Ordering::Relaxed)
 }
 
 /// Ends one [`init`]. The last one waits for the job's other ranks, since they may still need this one's memory.
 pub fn finalize() -> Result {
     let last = {
-        let mut life = life();
-        life.users = life.users.saturating_sub(1);
-        life.users == 0
+        let _life = life();
+        USERS.store(users().saturating_sub(1), Ordering::Relaxed);
+        users() == 0
     };
     if last {
-        Comm::of_engine().barrier()?;
+        let job = Comm::of_engine();
+        job.barrier()?;
+        watch::check::finish(&job)?;
         wait::wait_for(|| "messages to leave".into(), |state| (!state.owes_messages()).then_some(()))?;
         let boot = life().boot.take();
         boot.map_or(Ok(()), leave)?;
@@ -238,6 +247,8 @@ fn leave(mut boot: Boot) -> Result {
         // A process that exits takes with it what its connections still hold.
         net.settle(Duration::from_secs(2));
         net.hand_over();
+    }
+    if host().forced || host().hosts.is_some() {
         boot.fence()?;
     }
     Ok(boot.finalize()?)

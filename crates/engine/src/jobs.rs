@@ -74,6 +74,11 @@ pub(crate) fn has_others() -> bool {
     !others().is_empty()
 }
 
+/// Whether any other job is attached that may not have ended.
+pub(crate) fn has_running_others() -> bool {
+    others().iter().any(|job| !job.segment.is_abandoned())
+}
+
 /// Whether this process reaches any member of a group through the network.
 pub(crate) fn has_far(group: &Group) -> bool {
     network::get().is_some() && {

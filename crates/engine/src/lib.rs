@@ -28,6 +28,7 @@ mod slab;
 mod state;
 pub mod topology;
 mod wait;
+pub mod watch;
 
 pub use buffer::{Buffer, Memory};
 pub use comm::{Comm, fresh_context};

@@ -62,6 +62,12 @@ settings! {
         "With `fabric`, ranks on one host reach each other through libfabric too.";
     INTERFACE = "STRIATE_INTERFACE", Kind::Text, false, "Names the network interface or adapter that leads to other hosts.";
     LIBFABRIC = "STRIATE_LIBFABRIC", Kind::Text, false, "Names the file of the libfabric to load.";
+    CHECK = "STRIATE_CHECK", Kind::Switch(false), false, "Checks the program's calls for mistakes.";
+    VERBOSE = "STRIATE_VERBOSE", Kind::Text, false, "Prints a line for each operation, or with `count` only counts them.";
+    HANG_REPORT = "STRIATE_HANG_REPORT", Kind::Switch(true), false,
+        "Reports ranks that are blocked on each other, and ends a job that can never go on.";
+    TRACE = "STRIATE_TRACE", Kind::Text, false, "Names a folder in which each rank records its calls.";
+    TRACE_LIMIT = "STRIATE_TRACE_LIMIT", Kind::Text, false, "The most that one rank's trace may take on disk.";
 }
 
 /// The starts of the names that Striate's own programs and tests pass to each other.

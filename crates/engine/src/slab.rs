@@ -17,6 +17,10 @@ impl<T> Slab<T> {
         self.slots.len() - self.free.len()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
+        (0..).zip(&self.slots).filter_map(|(index, slot)| Some((index, slot.as_ref()?)))
+    }
+
     #[inline]
     pub fn insert(&mut self, value: T) -> u32 {
         let index = self.free.pop().unwrap_or_else(|| {

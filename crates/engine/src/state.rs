@@ -12,6 +12,7 @@ use crate::request::Table;
 use crate::rma::link::Link;
 use crate::settings::MAY_READ_PEERS;
 use crate::slab::Slab;
+use crate::watch::check::Checker;
 use crate::{Error, PeerId, Result, jobs, network};
 
 /// A rank of some job, and this process's connections to it, which are made on first use.
@@ -61,6 +62,7 @@ pub(crate) struct State {
     pub bytes_read: u64,
     /// The traffic of the rings that are gone.
     pub past_traffic: (u64, u64),
+    pub checker: Option<Box<Checker>>,
     /// Why progress has stopped for good. Every wait ends with it.
     pub fault: Option<Error>,
 }
@@ -122,6 +124,7 @@ impl State {
             scratch: Vec::new(),
             bytes_read: 0,
             past_traffic: (0, 0),
+            checker: None,
             fault: None,
         }
     }

@@ -11,7 +11,8 @@ use crate::host::{Crowding, host};
 use crate::request::task;
 use crate::rma::service;
 use crate::state::{self, State};
-use crate::{Error, Result, network};
+use crate::watch::hang::{self, Vigil};
+use crate::{Error, Result, network, watch};
 
 /// Polls under one hold of the lock, while each finds work.
 const BURST: usize = 32;
@@ -64,16 +65,14 @@ fn round<T>(check: &mut impl FnMut(&mut State) -> Option<T>) -> Result<Round<T>>
 
 /// Makes progress until `check` gives a value. `awaited` says what for, should the wait fail.
 #[inline(always)]
-pub(crate) fn wait_for<T>(
-    awaited: impl FnOnce() -> String,
-    mut check: impl FnMut(&mut State) -> Option<T>,
-) -> Result<T> {
+pub(crate) fn wait_for<T>(awaited: impl Fn() -> String, mut check: impl FnMut(&mut State) -> Option<T>) -> Result<T> {
     let (mut patience, _attention) = (Patience::default(), Attention::show(host().mailbox()));
     loop {
         match round(&mut check) {
             Ok(Round::Done(value)) => return Ok(value),
             Ok(Round::Busy) => patience.renew(),
-            Ok(Round::Idle) => patience.idle(),
+            Ok(Round::Idle) if patience.idle() => patience.sleep(&awaited),
+            Ok(Round::Idle) => {}
             Err(fault) => {
                 return Err(Error::new(fault.kind(), format_args!("{fault}, while waiting for {}", awaited())));
             }
@@ -88,6 +87,9 @@ pub(crate) fn test<T>(mut check: impl FnMut(&mut State) -> Option<T>) -> Result<
         Round::Done(value) => Some(value),
         Round::Busy => None,
         Round::Idle => {
+            if watch::is_checking() {
+                state::lock().let_go_overdue();
+            }
             // The caller is probably in a loop, and what it waits for may need this core.
             if !service::serve() && host().crowding() != Crowding::Roomy {
                 std::thread::yield_now();
@@ -148,6 +150,24 @@ struct Patience {
     spins: u32,
     since: Option<Instant>,
     stage: Stage,
+    /// Only a wait that is watched, or that has gone on for long, has one.
+    record: Option<Box<Record>>,
+}
+
+#[derive(Default)]
+struct Record {
+    vigil: Option<Box<Vigil>>,
+    /// The wait's own call, if the program is in none that is watched.
+    _call: Option<watch::Call>,
+}
+
+impl Drop for Patience {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.record.is_some() {
+            self.end_idleness();
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -162,25 +182,57 @@ enum Stage {
 impl Patience {
     #[inline(always)]
     fn renew(&mut self) {
+        if self.record.is_some() {
+            self.end_idleness();
+        }
         (self.spins, self.since, self.stage) = (0, None, Stage::Spinning);
     }
 
+    #[cold]
+    fn end_idleness(&mut self) {
+        self.record.iter_mut().flat_map(|record| &mut record.vigil).for_each(|vigil| vigil.stir());
+        if let Some(since) = self.since.filter(|_| watch::is_on()) {
+            watch::add_waiting(since.elapsed().as_nanos() as u64);
+        }
+    }
+
+    /// Lets a little time pass, or says that it is time to [`sleep`](Self::sleep).
     #[inline(always)]
-    fn idle(&mut self) {
+    fn idle(&mut self) -> bool {
         if service::serve() {
             self.renew();
         } else if self.spins > 0 {
             self.spins -= 1;
             std::hint::spin_loop();
         } else {
-            self.escalate();
+            return self.escalate();
         }
+        false
+    }
+
+    #[cold]
+    fn sleep(&mut self, awaited: &dyn Fn() -> String) {
+        let (Stage::Sleeping(armed, limit), Some(since)) = (self.stage, self.since) else { return };
+        let (mailbox, waited, record) = (host().mailbox(), since.elapsed(), self.record.get_or_insert_default());
+        record.vigil = record.vigil.take().or_else(|| Vigil::begin(waited));
+        if record.vigil.as_mut().is_some_and(|vigil| vigil.look(awaited)) {
+            return self.renew();
+        }
+        mailbox.attentive.store(false, Ordering::Relaxed);
+        network::get().inspect(|net| net.hand_over());
+        mailbox.bell.sleep(armed, limit.min(hang::longest_sleep(waited)));
+        mailbox.attentive.store(true, Ordering::Relaxed);
+        record.vigil.iter_mut().for_each(|vigil| vigil.wake());
+        self.stage = Stage::Sleeping(mailbox.bell.arm(), (limit * 4).min(LONGEST_SLEEP));
     }
 
     #[inline(never)]
-    fn escalate(&mut self) {
+    fn escalate(&mut self) -> bool {
         let (host, crowding) = (host(), host().crowding());
         let bell = &host.mailbox().bell;
+        if watch::is_on() && self.record.is_none() {
+            self.record = Some(Box::new(Record { vigil: None, _call: watch::implicit_call() }));
+        }
         let now = Instant::now();
         let waited = now - *self.since.get_or_insert(now);
         let yield_for = if crowding == Crowding::Rationed { RATIONED_YIELD_FOR } else { YIELD_FOR };
@@ -193,14 +245,9 @@ impl Patience {
                 self.stage = Stage::Yielding
             }
             Stage::Spinning | Stage::Yielding => self.stage = Stage::Sleeping(bell.arm(), FIRST_SLEEP),
-            Stage::Sleeping(armed, limit) => {
-                host.mailbox().attentive.store(false, Ordering::Relaxed);
-                network::get().inspect(|net| net.hand_over());
-                bell.sleep(armed, limit);
-                host.mailbox().attentive.store(true, Ordering::Relaxed);
-                self.stage = Stage::Sleeping(bell.arm(), (limit * 4).min(LONGEST_SLEEP));
-            }
+            Stage::Sleeping(..) => return true,
         }
+        false
     }
 }
 

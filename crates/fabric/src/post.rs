@@ -60,7 +60,7 @@ struct Peer {
     known: Option<(Name, u64)>,
     greeted: bool,
     flow: Flow<Frame>,
-    /// Frames that the provider has yet to accept, and whether each is a mere receipt.
+    /// Frames that the provider has yet to accept, and whether each is vital.
     backlog: VecDeque<(Vec<u8>, bool)>,
     /// Since when it has accepted none.
     stalled: Instant,
@@ -74,7 +74,7 @@ pub(crate) struct Post {
     slots: Slots,
     /// The slots below this are for sending, and the others for receiving.
     sending: usize,
-    /// For each slot that is being sent, the station, unless the frame is a mere receipt.
+    /// For each slot that is being sent, the station, if the frame is vital: neither a receipt nor a call.
     in_flight: Vec<Option<usize>>,
     free: Vec<usize>,
     /// Slots to receive into that the provider has yet to accept, and how many it has.
@@ -167,6 +167,7 @@ impl Post {
     pub fn send(&mut self, station: usize, kind: Kind, head: &[u8], len: usize, fill: impl FnOnce(*mut u8)) {
         assert!(head.len() <= LONGEST_HEAD && len <= LONGEST_BULK);
         let is_receipt = matches!(kind, Kind::Receipt | Kind::Reminder);
+        let is_vital = !is_receipt && kind != Kind::On(Channel::Calls);
         if !is_receipt && !std::mem::replace(&mut self.peers[station].greeted, true) {
             self.greet(station);
         }
@@ -186,7 +187,7 @@ impl Post {
                 // SAFETY: the slot is free, is mapped for good, and has room for any frame.
                 let frame = unsafe { std::slice::from_raw_parts_mut(self.slots.first(slot), total) };
                 write(frame);
-                if self.dispatch(station, slot, total, is_receipt) {
+                if self.dispatch(station, slot, total, is_vital) {
                     return;
                 }
                 frame.to_vec()
@@ -202,7 +203,7 @@ impl Post {
             peer.stalled = Instant::now();
             self.backlogged.push(station);
         }
-        peer.backlog.push_back((frame, is_receipt));
+        peer.backlog.push_back((frame, is_vital));
     }
 
     #[cold]
@@ -217,7 +218,7 @@ impl Post {
     }
 
     /// Hands the frame in the last free slot to the provider, and says whether that is the end of it.
-    fn dispatch(&mut self, station: usize, slot: usize, len: usize, is_receipt: bool) -> bool {
+    fn dispatch(&mut self, station: usize, slot: usize, len: usize, is_vital: bool) -> bool {
         let (to, injects) = (self.number(station), len <= self.endpoint.inject_size.min(1024));
         // SAFETY: the slot holds the frame, and is not free again until its completion.
         let outcome = unsafe {
@@ -229,10 +230,10 @@ impl Post {
         match outcome {
             Ok(true) if !injects => {
                 self.free.pop();
-                self.in_flight[slot] = (!is_receipt).then_some(station);
+                self.in_flight[slot] = is_vital.then_some(station);
             }
             Ok(accepted) => return accepted,
-            Err(_) if is_receipt => {}
+            Err(_) if !is_vital => {}
             Err(cause) => self.fail(Some(station), cause),
         }
         true
@@ -240,15 +241,15 @@ impl Post {
 
     /// Sends what waits for a station, and says whether all of it went.
     fn send_backlog(&mut self, station: usize) -> bool {
-        while let Some((frame, is_receipt)) = self.peers[station].backlog.front() {
-            let (Some(&slot), len, is_receipt) = (self.free.last(), frame.len(), *is_receipt) else { return false };
+        while let Some((frame, is_vital)) = self.peers[station].backlog.front() {
+            let (Some(&slot), len, is_vital) = (self.free.last(), frame.len(), *is_vital) else { return false };
             // SAFETY: the slot is free, and has room for any frame.
             unsafe { self.slots.first(slot).copy_from_nonoverlapping(frame.as_ptr(), len) };
-            if !self.dispatch(station, slot, len, is_receipt) {
+            if !self.dispatch(station, slot, len, is_vital) {
                 // A provider refuses for ever to send to a process that has gone, and that needs no receipt.
                 let Peer { stalled, backlog, flow, .. } = &self.peers[station];
                 let lapsed = |limit| stalled.elapsed() > limit;
-                if lapsed(self.patience) && backlog.iter().all(|&(_, is_receipt)| is_receipt) {
+                if lapsed(self.patience) && backlog.iter().all(|&(_, is_vital)| !is_vital) {
                     self.peers[station].backlog.clear();
                 } else if lapsed(self.patience) && !flow.has_heard() {
                     self.fail(Some(station), format!("no connection within {:?}", self.patience));
@@ -278,14 +279,13 @@ impl Post {
         !self.backlogged.is_empty() || !self.unposted.is_empty() || self.reads.iter().any(Read::is_stalled)
     }
 
-    /// Does all that can be done now, and says whether there was anything.
+    /// Does all that can be done now, and says whether there was anything beside calls.
     pub fn progress(&mut self) -> bool {
         let mut ended = std::mem::take(&mut self.ended);
         if let Err(cause) = self.post_receives().and_then(|()| self.endpoint.poll(&mut ended)) {
             self.fail(None, cause);
         }
-        let moved = !ended.is_empty();
-        ended.drain(..).for_each(|completion| self.complete(completion));
+        let moved = ended.drain(..).fold(false, |moved, completion| self.complete(completion) | moved);
         self.ended = ended;
         for at in (0..self.backlogged.len()).rev() {
             if self.send_backlog(self.backlogged[at]) {
@@ -303,13 +303,16 @@ impl Post {
         }
     }
 
-    fn complete(&mut self, (context, outcome): Completion) {
+    /// Says whether it may matter to anything but calls.
+    fn complete(&mut self, (context, outcome): Completion) -> bool {
+        let calls = self.queues[Channel::Calls as usize].len();
         match (self.slots.of_context(context), outcome) {
             (Some(slot), outcome) if slot < self.sending => {
                 self.free.push(slot);
                 if let (Err(cause), Some(station)) = (outcome, self.in_flight[slot]) {
                     self.fail(Some(station), cause);
                 }
+                return self.in_flight[slot].is_some();
             }
             // What cannot be received may be a stranger's. If it is a peer's, that peer hears of it.
             (Some(slot), outcome) => {
@@ -327,6 +330,7 @@ impl Post {
                 _ => {}
             },
         }
+        self.queues[Channel::Calls as usize].len() == calls
     }
 
     /// The bytes of a frame, which stay in place until it is [released](Self::release).

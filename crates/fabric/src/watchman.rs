@@ -18,8 +18,8 @@ const FIRST_SLEEP: Duration = Duration::from_micros(200);
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
 impl Net {
-    /// Starts the thread. It calls `attend` whenever something has happened.
-    pub fn hire_watchman(&'static self, attend: fn()) -> Result {
+    /// Starts the thread. It calls `attend` whenever something has happened, and says whether a sleeper may care.
+    pub fn hire_watchman(&'static self, attend: fn(bool)) -> Result {
         Ok(striate_shm::spawn_deaf("striate-network", move || drop(self.keep_watch(attend))).map(drop)?)
     }
 
@@ -40,14 +40,14 @@ impl Net {
         }
     }
 
-    fn keep_watch(&self, attend: fn()) -> Result {
+    fn keep_watch(&self, attend: fn(bool)) -> Result {
         let (mut seen, mut limit) = (0, FIRST_SLEEP);
         while !self.dismissed.load(Ordering::Relaxed) {
             let polls = self.polls.load(Ordering::Relaxed);
             if std::mem::replace(&mut seen, polls) != polls && self.handed_over.load(Ordering::Relaxed) != polls {
                 // Callers that are never idle would leave these lying.
                 if self.has_waiting(Channel::Service) {
-                    attend();
+                    attend(true);
                 }
                 limit = FIRST_SLEEP;
                 self.sleep(None, NAP);
@@ -61,7 +61,7 @@ impl Net {
                 (moved, !moved && post.endpoint.may_sleep(), post.endpoint.wait, post.needs_polling())
             })?;
             if moved || self.has_waiting(Channel::Service) || self.has_waiting(Channel::Calls) {
-                attend();
+                attend(moved);
             }
             limit = if moved { FIRST_SLEEP } else { (limit * 2).min(LONGEST_SLEEP) };
             if may_sleep {

@@ -86,6 +86,7 @@ impl File {
         if together {
             // With a communicator each, any number can be in flight.
             let comm = duplicate_at_once(&self.comm, self.started.fetch_add(1, Ordering::Relaxed));
+            comm.set_internal();
             return self.spawn(label, async move { context.together(Team::suspending(&comm), work).await.map(status) });
         }
         match work? {

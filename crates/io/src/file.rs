@@ -55,6 +55,7 @@ impl File {
     /// Opens a file, collectively over an intracommunicator. Rank 0's hints count.
     pub fn open(comm: &Comm, name: &[u8], mode: Mode, hints: Hints) -> Result<Self> {
         let comm = duplicate(comm)?;
+        comm.set_internal();
         let (team, is_first) = (Team::blocking(&comm), comm.rank() == 0);
         let (store, hints, position) = block_on(async {
             team.agree_on_same("the access mode", mode.check().map(|()| mode.code())).await?;

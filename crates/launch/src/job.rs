@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Signal, WaitOptions, WaitStatus};
+use striate_watch::status::Job as Running;
 
 use crate::agent::Trunk;
 use crate::branch::{Branch, Phase};
@@ -183,9 +184,13 @@ impl Job<'_> {
         }
     }
 
-    /// Runs once on every host when the time limit passes, before any signal reaches the ranks in `self.running`.
+    /// Runs once on every host when the time limit passes, before any signal reaches its ranks.
     fn on_timeout(&mut self, limit: Duration) {
         self.tell_branches(&Down::Timeout(limit));
+        let own = Running::all().into_iter().filter(|job| job.involves(std::process::id()) && job.has_blocked());
+        own.for_each(|job| {
+            self.output.say(format_args!("{}, at the time limit:\n{}", job.title(), job.report().trim_end()))
+        });
     }
 
     fn abandon(&mut self) {

@@ -63,7 +63,10 @@ pub fn mpi_wtick() -> f64 {
     seconds(clock_getres(ClockId::Monotonic))
 }
 
-/// The standard has the library do nothing: the call exists for profilers to intercept.
-pub fn mpi_pcontrol(_level: i32) -> Result {
+/// Starts or stops the verbose lines. Level 2 asks a profiler to flush its buffers, and they have none.
+pub fn mpi_pcontrol(level: i32) -> Result {
+    if level != 2 {
+        striate_engine::watch::set_verbose(level > 0);
+    }
     Ok(())
 }

@@ -51,6 +51,9 @@ fn start(level: i32) -> Result {
         return Err(Error::new(MPI_ERR_OTHER, "MPI is already initialised"));
     }
     engine::init()?;
+    if level != MPI_THREAD_MULTIPLE {
+        engine::watch::promise_one_caller();
+    }
     Comm::install(MPI_COMM_WORLD, "MPI_COMM_WORLD", engine::Comm::world());
     Comm::install(MPI_COMM_SELF, "MPI_COMM_SELF", engine::Comm::this_process());
     START.get_or_init(|| Start { thread: thread::current().id(), level });

@@ -14,6 +14,8 @@ use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use striate_engine::watch;
+
 use crate::abi::*;
 use crate::boundary::{Arg, FromArg};
 use crate::errors::{Error, Result};
@@ -27,6 +29,11 @@ const QUARANTINE: usize = 32;
 /// Locks a mutex whose data stays valid if a holder panicked, as is true of all in this crate.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Whether a call gives objects that the program need not free.
+fn is_permanent(call: &str) -> bool {
+    ["MPI_Type_create_f90", "MPI_Comm_get_parent"].iter().any(|start| call.starts_with(start))
 }
 
 /// A kind of object that the user holds by handle.
@@ -72,6 +79,9 @@ fn missing<'a, T: Object>(arg: Arg<T::Handle>) -> Result<&'a T> {
 #[cold]
 #[inline(never)]
 pub fn invalid_handle<H: Handle>(arg: Arg<H>) -> Error {
+    if let Some(call) = watch::where_freed(H::NOUN, arg.value.to_int()) {
+        return arg.reject(H::CLASS, format_args!("names no {}: it was freed by {call}", H::NOUN));
+    }
     match arg.value.id() {
         Some(_) => arg.reject(H::CLASS, format_args!("names no {}: it was freed, or never created", H::NOUN)),
         None => arg.reject(H::CLASS, format_args!("is not a valid {}", H::NOUN)),
@@ -148,6 +158,9 @@ impl<T: Object> Table<T> {
         };
         let handle = T::Handle::from_id(id);
         self.fill(&vacancies, handle, object);
+        if watch::is_checking() && ["datatype", "communicator", "window"].contains(&T::Handle::NOUN) {
+            watch::created(T::Handle::NOUN, handle.to_int(), is_permanent);
+        }
         Ok(handle)
     }
 
@@ -166,6 +179,9 @@ impl<T: Object> Table<T> {
         // Keys change only under the lock, which orders these accesses.
         let slot = self.slot(index(handle)).filter(|slot| slot.key.load(Ordering::Relaxed) == key(handle))?;
         slot.key.store(0, Ordering::Relaxed);
+        if watch::is_checking() {
+            watch::freed(T::Handle::NOUN, handle.to_int());
+        }
         if let Some(id) = handle.id().filter(|_| index(handle) >= FIRST_CREATED) {
             vacancies.freed.push_back((id + CAPACITY) % (CAPACITY << GENERATION_BITS));
         }

@@ -86,6 +86,23 @@ impl<P: Copy> Inbox<P> {
         &mut self.rings[index]
     }
 
+    /// How many cells have been read in all.
+    pub fn cells_read(&self) -> u64 {
+        self.rings.iter().map(Receiver::read).sum()
+    }
+
+    /// Watches every ring that has a cell, knocked or not, and says whether any has or any writer is at the door.
+    pub fn review_all(&mut self) -> bool {
+        let ready: Vec<_> = (0..self.rings.len()).filter(|&index| self.rings[index].is_ready()).collect();
+        ready.iter().for_each(|&index| self.watch(index));
+        !ready.is_empty() || self.door.load(Ordering::Relaxed) != 0
+    }
+
+    /// The number that the writer of a ring goes by.
+    pub fn writer(&self, index: usize) -> u32 {
+        self.rings[index].writer()
+    }
+
     /// Gives back the rings from writers that have ended, unless one has cells to read yet. Says whether it did.
     pub fn retire(&mut self, writers: Range<u32>) -> Result<bool> {
         self.answer()?;

@@ -8,6 +8,7 @@
 compile_error!("Striate runs only on Linux.");
 
 mod bell;
+mod board;
 pub mod courier;
 mod guarded;
 mod handover;
@@ -24,6 +25,7 @@ mod tests;
 mod thread;
 
 pub use bell::Bell;
+pub use board::{Board, Claims};
 pub use guarded::{Guard, Guarded};
 pub use handover::{Doorman, Handover, fetch_segment};
 pub use inbox::{Directory, Inbox};

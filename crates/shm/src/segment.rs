@@ -12,7 +12,7 @@ use rustix::param::page_size;
 use rustix::process::{FlockType, Resource, fcntl_getlk, getrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
-use crate::{Bell, Mailbox, Padded, Result, failed};
+use crate::{Bell, Board, Claims, Mailbox, Padded, Result, failed};
 
 /// Changes with every change to what ranks write into the segment.
 const VERSION: u64 = u64::from_le_bytes(*b"striate3");
@@ -112,8 +112,10 @@ impl Drop for Mapping {
     }
 }
 
-/// A few bytes that say where a rank is.
+/// A few bytes that say where a rank is. The segment uses the last one itself.
 pub type Note = [u8; 128];
+/// Marks the note of a rank on this host.
+const LOCAL: u64 = u64::from_le_bytes([0, 0, 0, 0, 0, 0, 0, 1]);
 
 /// The shared memory of one job on one host. It has no name, and goes away with the last process that holds it.
 ///
@@ -122,14 +124,21 @@ pub struct Segment {
     /// Gone once the segment has been retired.
     file: RwLock<Option<OwnedFd>>,
     id: u64,
-    /// The header, the mailboxes and the notes.
+    /// The header, the mailboxes, the notes, the boards and the claims.
     front: Mapping,
     ranks: u32,
 }
 
 fn front_len(ranks: u32) -> usize {
-    (size_of::<Padded<Header>>() + ranks as usize * (size_of::<Mailbox>() + size_of::<Note>()))
-        .next_multiple_of(page_size())
+    (board_offset(ranks, ranks) + size_of::<Claims>()).next_multiple_of(page_size())
+}
+
+fn note_offset(ranks: u32, rank: u32) -> usize {
+    size_of::<Padded<Header>>() + ranks as usize * size_of::<Mailbox>() + rank as usize * size_of::<Note>()
+}
+
+fn board_offset(ranks: u32, rank: u32) -> usize {
+    note_offset(ranks, ranks).next_multiple_of(size_of::<Board>()) + rank as usize * size_of::<Board>()
 }
 
 /// Makes the file at least `end` bytes long. Unlike truncation, this never undoes another rank's growth.
@@ -176,6 +185,12 @@ impl Segment {
         Ok(segment)
     }
 
+    /// Maps a segment that another process holds, given its path under `/proc`.
+    pub fn inspect(path: &std::path::Path) -> Result<Self> {
+        let file = std::fs::File::options().read(true).write(true).open(path);
+        Self::open(file.map_err(failed("look into a job's shared memory"))?.into())
+    }
+
     pub(crate) fn open(file: OwnedFd) -> Result<Self> {
         let mut start = [[0; 8]; 3];
         rustix::io::pread(&file, start.as_flattened_mut(), 0).map_err(failed("read shared memory"))?;
@@ -212,21 +227,40 @@ impl Segment {
 
     fn note_words(&self, rank: u32) -> &[AtomicU64; size_of::<Note>() / 8] {
         assert!(rank < self.ranks);
-        let notes = size_of::<Padded<Header>>() + self.ranks as usize * size_of::<Mailbox>();
         // SAFETY: the notes follow the mailboxes, aligned, and are reached only as atomics.
-        unsafe { &*self.front.base.add(notes + rank as usize * size_of::<Note>()).cast() }
+        unsafe { &*self.front.base.add(note_offset(self.ranks, rank)).cast() }
+    }
+
+    /// Where a rank on this host shows its wait.
+    pub fn board(&self, rank: u32) -> &Board {
+        assert!(rank < self.ranks);
+        // SAFETY: the boards follow the notes, aligned, and are all atomics.
+        unsafe { &*self.front.base.add(board_offset(self.ranks, rank)).cast() }
+    }
+
+    /// What has been reported on this host.
+    pub fn claims(&self) -> &Claims {
+        // SAFETY: they follow the last board, and are all atomics.
+        unsafe { &*self.front.base.add(board_offset(self.ranks, self.ranks)).cast() }
+    }
+
+    /// The ranks on this host that have joined. Finding them touches no other rank's mailbox.
+    pub fn local_ranks(&self) -> impl Iterator<Item = u32> {
+        let all = self.present() == self.ranks;
+        (0..self.ranks).filter(move |&rank| all || self.note_words(rank)[15].load(Ordering::Relaxed) & LOCAL != 0)
     }
 
     /// The note on a rank, which is zeroes until one is written.
     pub fn note(&self, rank: u32) -> Note {
-        let words = self.note_words(rank).each_ref().map(|word| word.load(Ordering::Relaxed).to_ne_bytes());
+        let words = self.note_words(rank).each_ref().map(|word| word.load(Ordering::Relaxed).to_le_bytes());
         words.as_flattened().try_into().expect("the words are a note's")
     }
 
     /// Writes the note on a rank. It is for the caller to order this before the reading.
     pub fn set_note(&self, rank: u32, note: &Note) {
+        // A rank has only one note, which several may write.
         for (word, bytes) in self.note_words(rank).iter().zip(note.as_chunks().0) {
-            word.store(u64::from_ne_bytes(*bytes), Ordering::Relaxed);
+            word.fetch_or(u64::from_le_bytes(*bytes), Ordering::Relaxed);
         }
     }
 
@@ -252,6 +286,9 @@ impl Segment {
     pub fn join(&self, rank: u32, quota: Option<f64>) -> Result<()> {
         let (header, bell) = (self.header(), &self.header().all_joined);
         self.mailbox(rank).identity.publish(random()?);
+        if self.present() < self.ranks {
+            self.note_words(rank)[15].fetch_or(LOCAL, Ordering::Relaxed);
+        }
         // The kernel drops the lock when the process ends, in whatever way.
         if self.with_file(|file| Ok(fcntl_lock(file, FlockOperation::NonBlockingLockShared)?)).is_err() {
             header.unwatched.store(true, Ordering::Relaxed);

@@ -51,6 +51,7 @@ mod testing;
 mod traffic;
 pub mod upc;
 mod value;
+mod verbose;
 mod window;
 
 pub use ndarray;
@@ -91,6 +92,7 @@ pub use self::request::Request;
 pub use self::scope::{Scope, scope};
 pub use self::selection::{Selected, Selection};
 pub use self::traffic::Traffic;
+pub use self::verbose::{Operation, Verbose};
 pub use self::window::Window;
 
 /// What `#[striate::test]` expands to. It is no part of the API.

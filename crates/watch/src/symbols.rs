@@ -19,6 +19,12 @@ pub struct Described {
     pub address: String,
 }
 
+impl Described {
+    pub(crate) fn shortened(self) -> Self {
+        Self { file: self.file.as_deref().map(shorten), ..self }
+    }
+}
+
 impl fmt::Display for Described {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.file, self.line) {
@@ -37,10 +43,10 @@ pub struct Symbols {
 impl Symbols {
     /// The innermost function and line at an address, which is as in the ELF file `module`.
     pub fn describe(&mut self, module: &Path, offset: u64) -> Described {
-        self.frames(module, offset).swap_remove(0)
+        self.frames(module, offset).swap_remove(0).shortened()
     }
 
-    /// Like [`describe`](Self::describe), followed by the calls that were inlined on the way there.
+    /// Like [`describe`](Self::describe), with whole paths, followed by the calls that were inlined on the way there.
     pub fn frames(&mut self, module: &Path, offset: u64) -> Vec<Described> {
         let loader = self.modules.entry(module.into()).or_insert_with(|| Loader::new(module).ok()).as_ref();
         let symbol = loader.and_then(|loader| loader.find_symbol_info(offset));
@@ -55,7 +61,7 @@ impl Symbols {
         let frames: Vec<_> = std::iter::from_fn(|| found.as_mut()?.next().ok()?)
             .map(|frame| Described {
                 function: frame.function.and_then(|name| Some(name.demangle().ok()?.into())).or(bare.function.clone()),
-                file: frame.location.as_ref().and_then(|at| at.file).map(shorten),
+                file: frame.location.as_ref().and_then(|at| at.file).map(Into::into),
                 line: frame.location.and_then(|at| at.line),
                 address: bare.address.clone(),
             })

@@ -11,17 +11,21 @@ mod settings;
 mod slices;
 mod sprint;
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 pub use striate_schedule::{Algorithm, Blocks, Call, Flags, Kind, Neighbours, Root, Synchrony};
-use striate_schedule::{Group, Hosts};
+use striate_schedule::{Group, Hosts, Schedule};
 use striate_shm::Guarded;
 
 use self::plan::Planner;
 use self::run::{Job, Operands};
 pub use self::run::{Reduction, UserReduction};
 pub use self::settings::{FILE_VARIABLE, load, machine};
+use crate::comm::Route;
 use crate::host::host;
+use crate::watch::check::collectives::Form;
+use crate::watch::{self, Listing};
 use crate::{Buffer, Comm, RequestId, Result, jobs};
 
 /// Blocking, nonblocking and persistent calls each go round so many tags of their own. As under MPICH, ranks may then
@@ -71,12 +75,16 @@ pub(crate) struct PerComm {
     started_calls: AtomicU32,
     persistent_calls: AtomicU32,
     planner: Guarded<Option<Box<Planner>>>,
+    pub watched_calls: AtomicU64,
+    pub is_internal: AtomicBool,
+    _listing: Listing,
 }
 
-impl Default for PerComm {
-    fn default() -> Self {
-        let (calls, started_calls, persistent_calls) = Default::default();
-        Self { calls, started_calls, persistent_calls, planner: Guarded::new(None) }
+impl PerComm {
+    pub fn new(route: &Route) -> Self {
+        let (calls, started_calls, persistent_calls, watched_calls, is_internal) = Default::default();
+        let (planner, _listing) = (Guarded::new(None), Listing::new(route));
+        Self { calls, started_calls, persistent_calls, planner, watched_calls, is_internal, _listing }
     }
 }
 
@@ -91,23 +99,38 @@ fn count(calls: &AtomicU32) -> u32 {
 impl Comm {
     /// Takes part in a collective, and waits for the end of this rank's part.
     pub fn collective(&self, collective: &Collective) -> Result {
-        self.with_planner(|planner| planner.run(self, collective))
+        if watch::is_on() { self.watched_collective(collective) } else { self.run_collective(collective, |_, _| {}) }
+    }
+
+    /// Runs a blocking collective, after showing `observe` how.
+    #[inline(always)]
+    pub(crate) fn run_collective(&self, collective: &Collective, observe: impl FnOnce(Algorithm, &Schedule)) -> Result {
+        self.with_planner(|planner| planner.run(self, collective, observe))
+    }
+
+    /// How a collective runs in the background.
+    pub(crate) fn background_schedule(&self, collective: &Collective) -> Result<(Algorithm, Arc<Schedule>)> {
+        self.with_planner(|planner| planner.schedule(collective))
     }
 
     /// Starts a collective. It never waits for another rank.
     pub fn start_collective(&self, collective: &Collective) -> Result<RequestId> {
-        self.collective_job(collective)?.start()
+        let start = || self.collective_job(collective)?.start();
+        if watch::is_on() { self.watched_request(collective, Form::Nonblocking, start) } else { start() }
     }
 
     /// A persistent request, each start of which runs the collective on what the buffers then hold.
     pub fn persistent_collective(&self, collective: &Collective) -> Result<RequestId> {
-        let schedule = self.with_planner(|planner| planner.schedule(collective))?;
-        self.job(2 * TAGS + count(&self.coll.persistent_calls), schedule, collective.operands()).persistent()
+        let make = || {
+            let (_, schedule) = self.background_schedule(collective)?;
+            self.job(2 * TAGS + count(&self.coll.persistent_calls), schedule, collective.operands()).persistent()
+        };
+        if watch::is_on() { self.watched_request(collective, Form::Persistent, make) } else { make() }
     }
 
     /// A nonblocking collective that has its place in the communicator's order, and is yet to be started.
     pub(crate) fn collective_job(&self, collective: &Collective) -> Result<Box<Job>> {
-        let schedule = self.with_planner(|planner| planner.schedule(collective))?;
+        let (_, schedule) = self.background_schedule(collective)?;
         Ok(self.job(TAGS + count(&self.coll.started_calls), schedule, collective.operands()))
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use striate_reduce::{Kernel, Op, Scalar};
-use striate_schedule::{Call, Group, Hosts, Kind, Refusal, Schedule, build, ranked};
+use striate_schedule::{Algorithm, Call, Group, Hosts, Kind, Refusal, Schedule, build, ranked};
 
 use super::cache::Cache;
 use super::choose::Chooser;
@@ -41,7 +41,7 @@ impl Planner {
 
     /// Runs a blocking call.
     #[inline(always)]
-    pub fn run(&mut self, comm: &Comm, collective: &Collective) -> Result {
+    pub fn run(&mut self, comm: &Comm, collective: &Collective, observe: impl FnOnce(Algorithm, &Schedule)) -> Result {
         let (call, group) = (&collective.call, &Group { hosts: self.hosts.as_ref(), ..self.group });
         let entry = self.cache.entry(call, group, &mut self.chooser)?;
         if self.chooser.wants_agreement() {
@@ -50,6 +50,7 @@ impl Planner {
         let search = entry.search;
         let (algorithm, timed) = collective.algorithm.map_or_else(|| self.chooser.turn(search), |given| (given, false));
         let schedule = entry.schedule(call, group, algorithm)?;
+        observe(algorithm, schedule);
         let started = timed.then(Instant::now);
         comm.run(comm.next_tag(), schedule, collective.operands())?;
         if let Some(started) = started {
@@ -59,11 +60,11 @@ impl Planner {
     }
 
     /// The schedule for a call that runs in the background.
-    pub fn schedule(&mut self, collective: &Collective) -> Result<Arc<Schedule>> {
+    pub fn schedule(&mut self, collective: &Collective) -> Result<(Algorithm, Arc<Schedule>)> {
         let group = &Group { hosts: self.hosts.as_ref(), ..self.group };
         let entry = self.cache.entry(&collective.call, group, &mut self.chooser)?;
         let algorithm = collective.algorithm.unwrap_or_else(|| self.chooser.current(entry.search));
-        Ok(entry.schedule(&collective.call, group, algorithm)?.clone())
+        Ok((algorithm, entry.schedule(&collective.call, group, algorithm)?.clone()))
     }
 
     /// Whether the tuner has nothing left to do for a call.

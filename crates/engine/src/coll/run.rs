@@ -12,6 +12,7 @@ use crate::error::room_for;
 use crate::p2p::{Combine, Key};
 use crate::request::{Heir, Recipe};
 use crate::state::{self, Locked, State};
+use crate::watch::{Awaited, awaits};
 use crate::{Buffer, Comm, Mode, PeerId, RequestId, Result, wait};
 
 /// Scratch memory up to this size is kept for the next collective, which then takes no page faults.
@@ -136,7 +137,7 @@ impl Fold {
 impl Route {
     /// The process that a schedule calls `peer`, and what that one calls this.
     #[inline(always)]
-    pub(super) fn resolve(&self, peer: u32) -> (PeerId, u32) {
+    pub(crate) fn resolve(&self, peer: u32) -> (PeerId, u32) {
         match &self.remote {
             Some(remote) if peer < remote.size() => (remote.peer(peer), self.rank),
             Some(remote) => (self.group.peer(peer - remote.size()), remote.size() + self.rank),
@@ -318,6 +319,7 @@ impl Comm {
         loop {
             let advance = |state: &mut State| {
                 if started && state.requests[run.request].remaining > 1 {
+                    awaits(Awaited::Request(run.request));
                     return None;
                 }
                 started = true;

@@ -148,6 +148,18 @@ pub fn merge(comm: &Comm, high: bool) -> Result<Comm> {
     Ok(Comm::new(agreed.context, all, None))
 }
 
+/// Gives rank 0 of an intracommunicator the letters of all members, and the others none.
+pub(crate) fn gather_letters(comm: &Comm, letter: &[u8]) -> Result<Vec<Vec<u8>>> {
+    let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    let words = [letter.len() as u64].into_iter().chain(letter.chunks(8).map(word)).collect();
+    let mut all = members_channel(comm).gather(comm.group(), 0, words)?.into_iter().filter(|_| comm.rank() == 0);
+    let next = || {
+        let len = all.next()? as usize;
+        Some(all.by_ref().take(len.div_ceil(8)).flat_map(u64::to_le_bytes).take(len).collect())
+    };
+    Ok(std::iter::from_fn(next).collect())
+}
+
 /// Tells both ends of each edge of a graph about it. All members call it, each with any edges and their sources.
 pub fn distribute_edges(comm: &Comm, edges: impl Iterator<Item = (u32, Edge)>) -> Result<Adjacency> {
     let records =

@@ -17,7 +17,7 @@ use self::line::Line;
 pub(crate) use self::names::lookup_here;
 pub use self::names::{lookup, publish, unpublish};
 pub use self::port::Port;
-pub(crate) use self::port::enqueue_caller;
+pub(crate) use self::port::{any_open, enqueue_caller};
 pub(crate) use self::spawn::{meet_parent, outlast};
 pub use self::spawn::{spawn, take_parent};
 use crate::settings::CONNECT_TIMEOUT;

@@ -36,6 +36,11 @@ fn open_ports() -> MutexGuard<'static, BTreeMap<u64, Open>> {
     hold(&OPEN)
 }
 
+/// Whether any other job could come to this process.
+pub(crate) fn any_open() -> bool {
+    !open_ports().is_empty()
+}
+
 pub(crate) fn enqueue_caller(port: u64, caller: Conversation) {
     match open_ports().get_mut(&port) {
         Some(open) => open.callers.push_back(caller),
@@ -111,7 +116,11 @@ impl Port {
 
     /// Waits until the port's owner answers.
     pub(super) fn dial(&self, hope: Hope) -> Result<Line> {
-        let closed = |cause: &dyn fmt::Display| refusal(format_args!("no port {self} is open: {cause}"));
+        let closed = |cause: &dyn fmt::Display| {
+            let (name, beyond) =
+                (socket_name(self.number), if self.address.is_some() { " or on its owner's" } else { "" });
+            refusal(format_args!("no port {name} is open on this host{beyond}: {cause}"))
+        };
         let is_own = |address: &Address| network::get().is_some_and(|net| net.address() == address);
         let medium = match (local::call(&socket_name(self.number)), &self.address) {
             (Ok(stream), _) => Medium::Socket(stream),
@@ -119,7 +128,7 @@ impl Port {
                 let net = network::open_late()?;
                 Medium::Network(Conversation::begin(net, net.station(address)?, Service::Dial(self.number), &[])?)
             }
-            (Err(cause), _) => return Err(closed(&format_args!("{cause}, on this host"))),
+            (Err(cause), _) => return Err(closed(&cause)),
         };
         // A caller that gives up says so, or the owner would wait for it.
         let greeting = medium.hear(hope).inspect_err(|_| drop(medium.say(&[])));

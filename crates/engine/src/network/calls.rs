@@ -11,7 +11,7 @@ use striate_fabric::{Channel, Delivery, LONGEST_BULK, Net, Station};
 
 use super::with_head;
 use crate::mutex::hold;
-use crate::{Result, dynamic, wait};
+use crate::{Result, dynamic, wait, watch};
 
 /// What a process does for others when they ask.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -20,6 +20,8 @@ pub(crate) enum Service {
     Dial(u64),
     /// Looks up a published name on its host.
     Lookup,
+    /// Tells what the ranks on its host wait for.
+    Board,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -95,6 +97,7 @@ pub(crate) fn answer(net: &'static Net) {
         match service {
             Some(Service::Dial(port)) => dynamic::enqueue_caller(port, caller()),
             Some(Service::Lookup) => caller().say(&dynamic::lookup_here(bulk).unwrap_or_default()),
+            Some(Service::Board) => caller().say(&watch::hang::board_letter()),
             None => {
                 if let Some(tray) = hold(&TRAYS).get_mut(&conversation) {
                     tray.arriving.extend_from_slice(bulk);

@@ -58,11 +58,15 @@ pub(crate) fn open_late() -> Result<&'static Net> {
 }
 
 /// Does what may be done with arrivals outside the engine's lock, and wakes those who can do the rest.
-fn attend() {
+fn attend(mut wake: bool) {
     let Some(net) = get().filter(|_| is_joined()) else { return };
-    while net.has_waiting(Channel::Service) && service::serve_surely() {}
+    while net.has_waiting(Channel::Service) && service::serve_surely() {
+        wake = true;
+    }
     calls::answer(net);
-    host().mailbox().bell.ring();
+    if wake {
+        host().mailbox().bell.ring();
+    }
 }
 
 /// The way to a rank of a job.

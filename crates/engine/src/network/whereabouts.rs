@@ -19,7 +19,7 @@ pub(crate) struct Whereabouts {
     pub address: Address,
 }
 
-const _: () = assert!(Address::LONGEST + 15 <= size_of::<Note>());
+const _: () = assert!(Address::LONGEST + 15 < size_of::<Note>());
 
 fn machine() -> u64 {
     digest(std::fs::read("/proc/sys/kernel/random/boot_id").or_else(|_| std::fs::read("/etc/hostname")).ok())

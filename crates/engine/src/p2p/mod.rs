@@ -24,6 +24,8 @@ pub(crate) use self::stamp::Stamps;
 pub(crate) use self::wire::Wires;
 use crate::request::{Heir, Recipe};
 use crate::state::{self, State};
+use crate::watch::check::messages::Origin;
+use crate::watch::{self, Awaited};
 use crate::{Buffer, Comm, Completion, PeerId, RequestId, Result, Status, wait};
 
 /// When a send may complete.
@@ -62,15 +64,23 @@ pub struct Message {
     /// `None` for the null process's.
     arrival: Option<u32>,
     label: u32,
+    /// It is not one of the library's own.
+    is_programs: bool,
 }
 
 impl Message {
     /// Starts to receive the message.
     pub fn receive(self, buffer: Buffer) -> Result<RequestId> {
         let Some(arrival) = self.arrival else { return RequestId::finished(self.label, Status::NULL) };
-        let mut state = state::lock();
+        let is_watched = watch::is_on() && self.is_programs;
+        let _call = is_watched.then(watch::implicit_call);
+        let (checked, mut state) = ((is_watched && watch::is_checking()).then(|| Origin::new(&buffer)), state::lock());
         let receive = state.requests.add(self.label, Heir::Caller)?;
         state.requests[receive].buffer = buffer;
+        if is_watched {
+            let (key, from) = state.arrival_origin(arrival);
+            state.watch_receive(receive, key, Some(from), checked);
+        }
         state.receive_arrival(receive, arrival).map(|()| state.requests.id(receive))
     }
 }
@@ -127,7 +137,29 @@ impl Comm {
     #[inline(always)]
     pub fn isend(&self, buffer: &Buffer, to: Option<u32>, tag: u32, mode: Mode) -> Result<RequestId> {
         let Some(to) = to else { return Ok(RequestId::SENT) };
-        state::lock().send(self.partners().peer(to), self.envelope(tag), buffer, mode, self.label(), Heir::Caller)
+        self.send_to(to, tag, buffer, mode, Heir::Caller)
+    }
+
+    #[inline(always)]
+    fn send_to(&self, to: u32, tag: u32, buffer: &Buffer, mode: Mode, heir: Heir) -> Result<RequestId> {
+        let (peer, key) = (self.partners().peer(to), self.envelope(tag));
+        if watch::is_on() {
+            return self.watched_send(peer, key, buffer, mode, heir);
+        }
+        state::lock().send(peer, key, buffer, mode, self.label(), heir)
+    }
+
+    #[inline(always)]
+    fn receive_by(&self, key: Key, buffer: &Buffer, heir: Heir) -> Result<RequestId> {
+        if watch::is_on() {
+            return self.watched_receive(key, buffer, heir);
+        }
+        state::lock().receive(key, buffer, self.label(), heir)
+    }
+
+    /// The peer that the source of a pattern names, unless that is any.
+    pub(crate) fn peer_of(&self, source: u32) -> Option<PeerId> {
+        (source != Key::ANY).then(|| self.partners().peer(source))
     }
 
     /// Sends, and waits until the send is complete.
@@ -140,13 +172,14 @@ impl Comm {
     #[inline(always)]
     pub fn irecv(&self, buffer: &Buffer, pattern: Pattern) -> Result<RequestId> {
         let Some(key) = self.key(pattern) else { return RequestId::finished(self.label(), Status::NULL) };
-        state::lock().receive(key, buffer, self.label(), Heir::Caller)
+        self.receive_by(key, buffer, Heir::Caller)
     }
 
     /// Receives a message.
     #[inline(always)]
     pub fn recv(&self, buffer: &Buffer, pattern: Pattern) -> Result<Completion> {
         if let (Source::Rank(rank), Some(key)) = (pattern.source, self.key(pattern))
+            && !watch::is_on()
             && let Some(status) =
                 state::lock().receive_directly(self.partners().peer(rank), key, (buffer, false), None, || true)
         {
@@ -171,12 +204,10 @@ impl Comm {
         let both = state.requests.add(self.label(), Heir::Caller)?;
         // One count is this call's own, so that the first child to finish does not end the request.
         (state.requests[both].remaining, state.requests[both].status) = (1, Status::NULL);
-        if let Some(to) = to {
-            state.send(self.partners().peer(to), self.envelope(tag), &out, Mode::Standard, 0, Heir::Parent(both))?;
-        }
-        if let Some(key) = self.key(pattern) {
-            state.receive(key, &into, 0, Heir::StatusTo(both))?;
-        }
+        drop(state);
+        to.map(|to| self.send_to(to, tag, &out, Mode::Standard, Heir::Parent(both))).transpose()?;
+        self.key(pattern).map(|key| self.receive_by(key, &into, Heir::StatusTo(both))).transpose()?;
+        let mut state = state::lock();
         state.count_down(both, 1);
         Ok(state.requests.id(both))
     }
@@ -184,13 +215,14 @@ impl Comm {
     /// A persistent send.
     pub fn send_init(&self, buffer: Buffer, to: Option<u32>, tag: u32, mode: Mode) -> Result<RequestId> {
         let Some(to) = to else { return RequestId::persistent_call(self.label(), || Ok(Status::EMPTY)) };
-        self.persistent(Recipe::Send { peer: self.partners().peer(to), key: self.envelope(tag), buffer, mode })
+        let (peer, checked) = (self.partners().peer(to), self.checked(&buffer));
+        self.persistent(Recipe::Send { peer, key: self.envelope(tag), buffer, mode, checked })
     }
 
     /// A persistent receive.
     pub fn recv_init(&self, buffer: Buffer, pattern: Pattern) -> Result<RequestId> {
         let Some(key) = self.key(pattern) else { return RequestId::persistent_call(self.label(), || Ok(Status::NULL)) };
-        self.persistent(Recipe::Receive { key, buffer })
+        self.persistent(Recipe::Receive { key, from: self.peer_of(key.source), checked: self.checked(&buffer), buffer })
     }
 
     fn persistent(&self, recipe: Recipe) -> Result<RequestId> {
@@ -205,7 +237,9 @@ impl Comm {
 
     /// Like [`probe`](Self::probe), and claims the message.
     pub fn claim(&self, pattern: Pattern, block: bool) -> Result<Option<(Message, Status)>> {
-        Ok(self.look(pattern, block, true)?.map(|(arrival, status)| (Message { arrival, label: self.label() }, status)))
+        Ok(self.look(pattern, block, true)?.map(|(arrival, status)| {
+            (Message { arrival, label: self.label(), is_programs: !self.is_internal() }, status)
+        }))
     }
 
     fn look(&self, pattern: Pattern, block: bool, take: bool) -> Result<Option<(Option<u32>, Status)>> {
@@ -215,12 +249,15 @@ impl Comm {
 }
 
 fn look(key: Key, block: bool, take: bool) -> Result<Option<(Option<u32>, Status)>> {
-    let find = |state: &mut State| state.unexpected.find(key, take).map(|at| (Some(at), state.arrivals[at].status()));
+    let find = |state: &mut State| {
+        watch::awaits(Awaited::Message(key));
+        state.unexpected.find(key, take).map(|at| (Some(at), state.arrivals[at].status()))
+    };
     if block { wait::wait_for(|| format!("a message {key}"), find).map(Some) } else { wait::test(find) }
 }
 
 /// Waits for a message that belongs to no communicator, and claims it.
 pub(crate) fn claim(key: Key) -> Result<(Message, Status)> {
     let (arrival, status) = look(key, true, true)?.expect("a blocking probe finds a message");
-    Ok((Message { arrival, label: 0 }, status))
+    Ok((Message { arrival, label: 0, is_programs: false }, status))
 }

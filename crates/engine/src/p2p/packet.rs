@@ -11,8 +11,7 @@ use super::{Key, Stamp};
 /// The payload that fits in a cell beside its envelope.
 pub(crate) const SMALL: usize = 32;
 
-/// There are tags to spare, so an extension to an envelope (a signature, a call site) can be a cell of its own that
-/// goes just before it, and costs nothing when absent.
+/// An extension to an envelope is a cell of its own that goes just before it, and costs nothing when absent.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[repr(u8)]
 pub(crate) enum Packet {
@@ -41,6 +40,8 @@ pub(crate) enum Packet {
     Answer { done: u64, refused: u64 },
     /// The lock that a request waits for has been taken on its behalf.
     Granted { request: u32 },
+    /// The bulk holds a piece of a note of the checker's.
+    Note { last: bool },
     /// A whole message. It is only for rings, and comes last so that skipping it renumbers no other.
     #[serde(skip)]
     Small { len: u8, stamp: Option<Stamp>, key: Key, bytes: MaybeUninit<[u64; SMALL / 8]> },

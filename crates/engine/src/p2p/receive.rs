@@ -202,6 +202,9 @@ impl State {
     /// Has a request receive a message that is no longer in the unexpected queue.
     pub fn receive_arrival(&mut self, receive: u32, arrival: u32) -> Result {
         let Arrival { key, stamp, total, inlet, payload } = self.arrivals.remove(arrival);
+        if self.checker.is_some() {
+            self.recall_label(arrival);
+        }
         self.bind(receive, key, stamp, total);
         match payload {
             Payload::Small(bytes) => self.deliver(receive, 0, bytes.as_ptr().cast(), total),
@@ -219,6 +222,9 @@ impl State {
             (Role::Committed, total, status(key, stamp, total.min(room)));
         if total > room || request.exact && total < room {
             request.error = Some(truncated(key, total, room));
+        }
+        if self.checker.is_some() {
+            self.check_match(receive, key);
         }
     }
 
@@ -280,7 +286,12 @@ impl State {
             },
             Packet::Eager { stamp, key, total } => self.on_eager(inlet, key, stamp, total, bulk)?,
             Packet::More => self.on_more(inlet, bulk),
-            Packet::Data { receive, position } => self.deliver(receive, position, bulk.as_ptr(), bulk.len()),
+            Packet::Data { receive, position } => {
+                if position == 0 && self.checker.is_some() {
+                    self.check_untouched(receive);
+                }
+                self.deliver(receive, position, bulk.as_ptr(), bulk.len());
+            }
             _ => self.on_control(inlet, *packet, bulk)?,
         }
         Ok(())
@@ -295,11 +306,21 @@ impl State {
         }
     }
 
-    fn sender(&mut self, inlet: Inlet) -> PeerId {
+    fn sender(&self, inlet: Inlet) -> PeerId {
         match inlet {
-            Inlet::Ring(ring) => PeerId(self.inbox.ring(ring as usize).writer()),
+            Inlet::Ring(ring) => PeerId(self.inbox.writer(ring as usize)),
             Inlet::Wire(peer) => peer,
         }
+    }
+
+    /// The messages that have come and have not been received: each one's number, envelope and sender.
+    pub fn unmatched(&self) -> impl Iterator<Item = (u32, Key, PeerId)> {
+        self.arrivals.iter().map(|(index, arrival)| (index, arrival.key, self.sender(arrival.inlet)))
+    }
+
+    /// The envelope and the sender of such a message.
+    pub fn arrival_origin(&self, arrival: u32) -> (Key, PeerId) {
+        (self.arrivals[arrival].key, self.sender(self.arrivals[arrival].inlet))
     }
 
     fn sink(&mut self, inlet: Inlet) -> &mut Sink {
@@ -317,6 +338,9 @@ impl State {
     fn keep(&mut self, arrival: Arrival) -> u32 {
         let (key, index) = (arrival.key, self.arrivals.insert(arrival));
         self.unexpected.push(key, index);
+        if self.checker.is_some() {
+            self.keep_label(key, index);
+        }
         index
     }
 
@@ -388,6 +412,7 @@ impl State {
             }
             Packet::Credit { matched } => return self.on_credit(peer, matched),
             Packet::Answer { done, refused } => self.on_answer(peer, done, refused, bulk),
+            Packet::Note { last } => return self.on_note(peer, last, bulk),
             Packet::Granted { request } => self.complete(request),
             Packet::Name { stamp } => self.stamps.learn(stamp, bulk),
             Packet::Small { .. } | Packet::Eager { .. } | Packet::More | Packet::Data { .. } => {

@@ -292,6 +292,17 @@ impl State {
         })
     }
 
+    /// How a message would travel now, in words.
+    pub fn protocol(&mut self, peer: PeerId, buffer: &Buffer, mode: Mode) -> String {
+        let medium = if self.peers[peer.0 as usize].far { "the network" } else { "shared memory" };
+        let how = match mode {
+            Mode::Standard if buffer.len() <= SMALL => "inline",
+            Mode::Standard if self.outbound(peer).is_ok_and(|outbound| outbound.may_be_eager(buffer)) => "eager",
+            _ => "rendezvous",
+        };
+        format!("{how} through {medium}")
+    }
+
     /// Uses an idle moment for a step in readying the ring of the last eager message for the next.
     #[inline(always)]
     pub fn ready_ring(&mut self) {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Key, Mode, Packet, Source};
 use crate::request::Heir;
 use crate::state::{self, State};
-use crate::{Buffer, Comm, Error, ErrorKind, PeerId, RequestId, Result, Status};
+use crate::{Buffer, Comm, Error, ErrorKind, PeerId, RequestId, Result, Status, watch};
 
 /// Longer names are cut.
 const LONGEST_NAME: usize = 1024;
@@ -100,6 +100,10 @@ impl Comm {
         let (peer, mut state) = (self.partners().peer(to), state::lock());
         if let Some(stamp) = buffer.stamp().filter(|&stamp| state.stamps.last != Some((peer, stamp))) {
             state.tell_name(peer, stamp, name)?;
+        }
+        if watch::is_on() {
+            drop(state);
+            return self.watched_send(peer, self.envelope(tag), buffer, mode, Heir::Caller);
         }
         state.send(peer, self.envelope(tag), buffer, mode, self.label(), Heir::Caller)
     }

@@ -5,8 +5,9 @@ pub(crate) mod task;
 
 use std::sync::Arc;
 
-pub(crate) use self::table::{Heir, Recipe, Role, Table};
+pub(crate) use self::table::{Heir, Recipe, Request, Role, Table};
 use crate::state::{self, State};
+use crate::watch::{self, Awaited};
 use crate::{Error, ErrorKind, Result, Source, Stamp, wait};
 
 /// What a completed operation did, or what a probe found.
@@ -159,12 +160,20 @@ impl RequestId {
         }
         request.phase = Phase::Pending;
         match *recipe {
-            Recipe::Send { peer, key, ref buffer, mode } => {
+            Recipe::Send { peer, key, ref buffer, mode, ref checked } if watch::is_on() => {
+                let (message, checked) = ((key, buffer.clone()), checked.clone());
+                state.start_watched_send(index, peer, message, mode, checked)
+            }
+            Recipe::Send { peer, key, ref buffer, mode, .. } => {
                 let buffer = buffer.clone();
                 state.start_send(index, peer, key, buffer, mode)
             }
-            Recipe::Receive { key, ref buffer } => {
+            Recipe::Receive { key, ref buffer, from, .. } => {
                 request.buffer = buffer.clone();
+                if watch::is_on() {
+                    let checked = recipe.checked();
+                    state.watch_receive(index, key, from, checked);
+                }
                 state.start_receive(index, key)
             }
             Recipe::Partitioned(_) => state.start_partitioned(index),
@@ -179,6 +188,7 @@ impl RequestId {
         }
         let mut state = state::lock();
         let index = state.index_of(self)?;
+        state.release_send(index, false, None);
         match state.requests[index].role {
             _ if state.requests[index].phase == Phase::Inactive => return Err(misuse("is not active")),
             Role::Send(peer) => state.cancel_send(index, peer)?,
@@ -205,6 +215,9 @@ impl RequestId {
         if self != Self::SENT {
             let mut state = state::lock();
             let index = state.index_of(self)?;
+            if state.requests[index].probe.is_some() {
+                state.drop_probe(index);
+            }
             match state.requests[index].phase {
                 Phase::Pending => state.requests[index].heir = Heir::Nobody,
                 _ => state.requests.remove(index),
@@ -260,6 +273,10 @@ impl Requests<'_> {
     #[inline(always)]
     pub fn phase(&self, id: RequestId) -> Phase {
         match self.0.requests.find(id) {
+            Some(index) if self.0.requests[index].phase == Phase::Pending => {
+                watch::awaits(Awaited::Request(index));
+                Phase::Pending
+            }
             Some(index) => self.0.requests[index].phase,
             None if id == RequestId::SENT => Phase::Done,
             None => Phase::Stale,
@@ -275,6 +292,13 @@ impl Requests<'_> {
         })
     }
 
+    /// Tells the checker that the program has seen a request to be complete, and may use its buffer again.
+    pub fn disclose(&mut self, id: RequestId) {
+        if let Some(index) = self.0.requests.find(id).filter(|&index| self.0.requests[index].probe.is_some()) {
+            self.0.drop_probe(index);
+        }
+    }
+
     /// The usual case of [`take`](Self::take), made quick: a request that succeeded, and is not persistent.
     ///
     /// # Errors
@@ -285,8 +309,9 @@ impl Requests<'_> {
             return Ok(Status::EMPTY);
         }
         let index = self.0.requests.find(id).ok_or(Phase::Stale)?;
-        let table::Request { phase, label, status, ref error, ref recipe, .. } = self.0.requests[index];
+        let Request { phase, label, status, ref error, ref recipe, .. } = self.0.requests[index];
         if phase != Phase::Done || error.is_some() || recipe.is_some() || label == except {
+            watch::awaits(Awaited::Request(index));
             return Err(phase);
         }
         self.0.requests.remove(index);
@@ -311,7 +336,7 @@ impl State {
     fn describe(&self, id: RequestId) -> String {
         match self.requests.find(id).map(|index| &self.requests[index]) {
             Some(request) if request.role == Role::Posted => format!("a message {}", request.key),
-            Some(table::Request { role: Role::Send(peer), key, .. }) => {
+            Some(Request { role: Role::Send(peer), key, .. }) => {
                 format!("process {} to receive a message {key}", peer.0)
             }
             Some(request) if request.job.is_some() => "a collective".into(),

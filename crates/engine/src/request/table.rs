@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::{Completion, Phase, RequestId, Status};
 use crate::coll::run::Job;
 use crate::p2p::{Combine, Key, Mode, Partitions};
+use crate::watch::Checked;
+use crate::watch::check::messages::Probe;
 use crate::{Buffer, Error, ErrorKind, PeerId, Result};
 
 pub(super) const INDEX_BITS: u32 = 22;
@@ -28,6 +30,8 @@ pub(crate) enum Role {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Heir {
     Caller,
+    /// The checker first, and then the heir that its probe names.
+    Checker,
     Nobody,
     /// Another request, which counts its children in `remaining`.
     Parent(u32),
@@ -46,16 +50,26 @@ pub(crate) enum Recipe {
         key: Key,
         buffer: Buffer,
         mode: Mode,
+        checked: Checked,
     },
     Receive {
         key: Key,
         buffer: Buffer,
+        from: Option<PeerId>,
+        checked: Checked,
     },
     Partitioned(Partitions),
     /// The request's own job.
     Schedule,
     /// A function that is called outside the lock, and gives the status.
     Call(Arc<dyn Fn() -> Result<Status> + Send + Sync>),
+}
+
+impl Recipe {
+    /// What the checker keeps of the call that made the request.
+    pub fn checked(&self) -> Checked {
+        if let Self::Send { checked, .. } | Self::Receive { checked, .. } = self { checked.clone() } else { None }
+    }
 }
 
 pub(crate) struct Request {
@@ -77,9 +91,10 @@ pub(crate) struct Request {
     pub recipe: Option<Box<Recipe>>,
     /// What the buffer points into, if the request owns that.
     pub kept: Option<Box<dyn Send>>,
+    pub probe: Option<Box<Probe>>,
 }
 
-const _: () = assert!(size_of::<Request>() <= 216);
+const _: () = assert!(size_of::<Request>() <= 224);
 
 /// A free slot has no buffer and nothing optional, so taking one into use writes little.
 #[derive(Default)]
@@ -128,6 +143,7 @@ impl Table {
             job: None,
             recipe: None,
             kept: None,
+            probe: None,
         });
         Ok(self.slots.len() as u32 - 1)
     }
@@ -138,7 +154,7 @@ impl Table {
         request.retire_id();
         request.phase = Phase::Stale;
         (request.buffer, request.error, request.combine) = (Buffer::EMPTY, None, None);
-        if request.job.is_some() || request.recipe.is_some() || request.kept.is_some() {
+        if request.job.is_some() || request.recipe.is_some() || request.kept.is_some() || request.probe.is_some() {
             request.forget_plans();
         }
         self.free.push(index);
@@ -151,6 +167,7 @@ impl Table {
         let completion = Completion { status: request.status, error: request.error.take(), label: request.label };
         if request.recipe.is_some() {
             (request.phase, request.status) = (Phase::Inactive, Status::EMPTY);
+            request.end_probe();
         } else {
             self.remove(index);
         }
@@ -164,19 +181,23 @@ impl Table {
 
     /// How many receives wait for a message.
     pub fn posted(&self) -> usize {
-        self.pending().filter(|request| request.role == Role::Posted).count()
+        self.pending().filter(|(_, request)| request.role == Role::Posted).count()
     }
 
     /// The peers of the sends that their callers have freed, and that no receive has matched yet.
     pub fn abandoned_sends(&self) -> impl Iterator<Item = PeerId> {
-        self.pending().filter_map(|request| match (request.heir, request.role) {
+        self.pending().filter_map(|(_, request)| match (request.heir, request.role) {
             (Heir::Nobody, Role::Send(peer)) => Some(peer),
             _ => None,
         })
     }
 
-    fn pending(&self) -> impl Iterator<Item = &Request> {
-        self.slots.iter().filter(|request| request.phase == Phase::Pending)
+    pub fn pending(&self) -> impl Iterator<Item = (u32, &Request)> {
+        (0..).zip(&self.slots).filter(|(_, request)| request.phase == Phase::Pending)
+    }
+
+    pub fn held_by_caller(&self) -> impl Iterator<Item = (u32, &Request)> {
+        (0..).zip(&self.slots).filter(|&(index, _)| self.find(self.id(index)).is_some())
     }
 
     #[inline(always)]
@@ -189,7 +210,8 @@ impl Table {
     pub fn find(&self, id: RequestId) -> Option<u32> {
         let index = id.0 & ((1 << INDEX_BITS) - 1);
         let request = self.slots.get(index as usize)?;
-        (self.id(index) == id && request.phase != Phase::Stale && request.heir == Heir::Caller).then_some(index)
+        (self.id(index) == id && request.phase != Phase::Stale && matches!(request.heir, Heir::Caller | Heir::Checker))
+            .then_some(index)
     }
 }
 
@@ -201,7 +223,15 @@ impl Request {
 
     #[cold]
     fn forget_plans(&mut self) {
+        self.end_probe();
         (self.job, self.recipe, self.kept) = (None, None, None);
+    }
+
+    #[inline(always)]
+    fn end_probe(&mut self) {
+        if let Some(probe) = self.probe.take() {
+            probe.verify();
+        }
     }
 }
 
@@ -233,6 +263,13 @@ impl crate::state::State {
     }
 
     fn bequeath(&mut self, index: u32) {
+        if self.requests[index].heir == Heir::Checker {
+            return if self.may_complete(index) {
+                self.complete(index)
+            } else {
+                self.requests[index].phase = Phase::Pending
+            };
+        }
         let child = &mut self.requests[index];
         if child.heir == Heir::Task {
             child.heir = Heir::Caller;

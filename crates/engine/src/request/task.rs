@@ -95,6 +95,9 @@ impl RequestId {
         let index = state::lock().index_of(self)?;
         let poll = |context: &mut Context| {
             let mut state = state::lock();
+            if state.requests[index].probe.is_some() {
+                state.drop_probe(index);
+            }
             if state.requests[index].phase != Phase::Pending {
                 return Poll::Ready(state.requests.take(index).into_result());
             }

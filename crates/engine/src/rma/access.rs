@@ -5,7 +5,8 @@ use striate_reduce::{Kernel, Op};
 
 use super::action::{Action, Operation};
 use super::{Flavor, Window, link, service};
-use crate::{Buffer, Error, ErrorKind, Result};
+use crate::watch::check::windows::{Access, Effect};
+use crate::{Buffer, Error, ErrorKind, Result, watch};
 
 /// Bytes in a member's part of a window.
 #[derive(Clone, Debug)]
@@ -129,6 +130,9 @@ impl Window {
     #[inline(always)]
     fn copy(&self, operation: Operation, target: Target) -> Result {
         let Some(address) = self.locate(&target, operation.len)? else { return Ok(()) };
+        if watch::is_on() {
+            self.watch(operation, &target, address)?;
+        }
         if !self.is_mapped(target.rank) {
             return self.copy_remotely(operation, target, address);
         }
@@ -164,6 +168,9 @@ impl Window {
 
     fn atomically(&self, operation: Operation, target: Target) -> Result {
         let Some(address) = self.locate(&target, operation.len)? else { return Ok(()) };
+        if watch::is_on() {
+            self.watch(operation, &target, address)?;
+        }
         let rank = target.rank;
         if !self.is_mapped(rank) {
             return link::issue(
@@ -182,6 +189,27 @@ impl Window {
         let _service = service::lock();
         operation.apply(&target);
         Ok(())
+    }
+
+    #[cold]
+    fn watch(
+        &self,
+        Operation { action, source, result, len, .. }: Operation,
+        target: &Target,
+        address: usize,
+    ) -> Result {
+        let effect = match action {
+            Action::Put => Effect::Put,
+            Action::Get => Effect::Get,
+            Action::Load => Effect::Load,
+            Action::Accumulate { kernel, fetch: false } if kernel.op() != Op::Replace => {
+                Effect::Combine(kernel.op() as u8)
+            }
+            Action::Accumulate { .. } | Action::CompareAndSwap => Effect::Update,
+        };
+        let (start, era) = (address.wrapping_sub(self.extent(target.rank).address) as isize, self.era(target.rank));
+        let access = Access { target: target.rank, effect, start, len: action.target_len(len), era };
+        self.watch_access(access, source.or(result), target.layout.as_ref())
     }
 
     /// Checks the epoch and the bounds, and gives the address of the target's layout or bytes, unless `len` is zero.

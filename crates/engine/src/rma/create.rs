@@ -66,6 +66,7 @@ impl Window {
         let has_far = jobs::has_far(comm.group()).into();
         let words = exchange(comm, [address, size, unit, fresh_context(), jobs::own_segment(), has_far])?;
         let comm = Comm::new(words[0][3], comm.group().clone(), None);
+        comm.set_internal();
         let near = neighbourhood(&comm, flavor, &words.iter().map(|words| [words[4], words[5]]).collect::<Vec<_>>())?;
         let is_near = |rank: &usize| near.as_ref().is_none_or(|near| near[*rank]);
         let extent = |words: &[u64; 6]| Extent { address: words[0] as _, size: words[1] as _, unit: words[2] as _ };

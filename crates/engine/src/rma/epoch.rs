@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU8, Ordering, fence};
 use super::{LockKind, Window, link};
 use crate::host::{Crowding, host};
 use crate::mutex::hold;
+use crate::watch::check::windows::{self, Era};
 use crate::{Buffer, Error, ErrorKind, Group, Mode, Pattern, Phase, RequestId, Requests, Result, Source, wait};
 
 const POSTED: u32 = 0;
@@ -56,6 +57,16 @@ impl Window {
             SHARED => self.give_back_epoch(rank, LockKind::Shared),
             EXCLUSIVE => self.give_back_epoch(rank, LockKind::Exclusive),
             _ => Ok(()),
+        }
+    }
+
+    /// The epoch with a member, as the checker tells them apart.
+    pub(super) fn era(&self, rank: u32) -> Era {
+        match self.access(rank) {
+            CLOSED => Era::Fence(self.comm.coll.watched_calls.load(Ordering::Relaxed)),
+            STARTED => Era::Exposure(0),
+            EXCLUSIVE => Era::Alone,
+            _ => windows::shared_era(),
         }
     }
 
@@ -117,6 +128,7 @@ impl Window {
     /// Completes this process's operations on a member: at the target too, or else `locally`.
     #[inline(always)]
     pub fn flush(&self, rank: u32, locally: bool) -> Result {
+        windows::order_accesses();
         if !self.is_mapped(rank) {
             return link::flush(self.comm.group().peer(rank), locally);
         }
@@ -163,6 +175,9 @@ impl Window {
             return Err(misplaced(format_args!("an epoch with rank {rank}, or that of a start, is open already")));
         }
         kind.map_or(Ok(()), |kind| self.take_epoch(rank, kind))?;
+        if kind == Some(LockKind::Exclusive) {
+            windows::forget_era();
+        }
         self.open(rank, kind.map_or(UNCHECKED, |kind| if kind == LockKind::Shared { SHARED } else { EXCLUSIVE }));
         Ok(())
     }
@@ -218,6 +233,7 @@ impl Window {
         if self.cohorts().origins.is_some() {
             return Err(misplaced("the window is posted already"));
         }
+        windows::turn_page(self, false)?;
         self.cohorts().origins = Some(ranks.iter().map(|&rank| self.listen(rank, COMPLETED)).collect::<Result<_>>()?);
         ranks.into_iter().filter(|_| checked).try_for_each(|rank| self.signal(rank, POSTED))
     }

@@ -21,6 +21,7 @@ use striate_shm::{Mapping, Segment};
 
 pub use self::access::Target;
 use self::epoch::{Access, Cohorts};
+use crate::watch::check::windows;
 use crate::{Comm, Error, ErrorKind, Result};
 
 /// Where a window's memory comes from.
@@ -91,6 +92,7 @@ impl Window {
         self.check_no_epoch("free the window")?;
         self.flush_all(false)?;
         self.comm.barrier()?;
+        windows::turn_page(self, true)?;
         service::close(self.comm.context());
         let (first, segment, offset, len) = self.allocation;
         if self.comm.rank() == first {

@@ -21,6 +21,7 @@ pub unsafe fn take<Raw, T: FromArg<Raw>>(value: Raw, name: ArgName) -> Result<T>
 /// Runs the body of a function that returns an error code.
 #[inline(always)]
 pub fn enter(call: &'static str, target: impl FnOnce() -> Target, body: impl FnOnce() -> Result) -> i32 {
+    let _watched = striate_engine::watch::call(call);
     match catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| Err(panicked(payload))) {
         Ok(()) => MPI_SUCCESS.0,
         Err(error) => raise(call, target(), error),

@@ -6,10 +6,11 @@ pub mod external32;
 pub mod fortran;
 pub mod pack;
 pub mod predefined;
+mod signature;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use striate_engine::Buffer;
+use striate_engine::{Buffer, watch};
 use striate_layout::{Datatype, Layout};
 
 use self::predefined::Predefined;
@@ -124,6 +125,17 @@ impl Shape<'_> {
     /// The user's data of this shape, in the engine's terms. It may also be in a section of a Fortran array.
     #[inline(always)]
     pub fn buffer(self, buf: Arg<Address>) -> Result<Buffer> {
+        if watch::is_checking() { self.checked_buffer(buf) } else { self.plain_buffer(buf) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn checked_buffer(self, buf: Arg<Address>) -> Result<Buffer> {
+        self.plain_buffer(buf).inspect(|buffer| watch::note_type(buffer, signature::of(self.datatype)))
+    }
+
+    #[inline(always)]
+    fn plain_buffer(self, buf: Arg<Address>) -> Result<Buffer> {
         if is_special(buf.value)
             && self.bytes() > 0
             && let Some((origin, layout)) = self.in_section(buf)?

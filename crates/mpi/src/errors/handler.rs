@@ -85,7 +85,9 @@ impl Handler {
             Self::Return => {}
             Self::Fatal | Self::Abort => {
                 let class = codes::explain(code).map_or(MPI_ERR_UNKNOWN.0, |(class, _)| class);
-                crate::process::fail(if (1..128).contains(&class) { class } else { 1 }, message)
+                let (place, advice) = (striate_engine::watch::caller(), super::advice::after(Class(class)));
+                let status = if (1..128).contains(&class) { class } else { 1 };
+                crate::process::fail(status, format_args!("{message}, at {place}{advice}"))
             }
             // SAFETY: the user registered the function for this kind of object, with this signature.
             Self::User(user) => unsafe {

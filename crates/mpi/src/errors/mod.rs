@@ -1,5 +1,6 @@
 //! Errors on their way from a body to the user's handler.
 
+mod advice;
 pub mod codes;
 pub mod handler;
 

@@ -66,7 +66,10 @@ impl<'a> Batch<'a> {
             return Ok(());
         };
         let completion = match &mut self.handles {
-            Handles::Inspected(_) => Requests::with(|requests| requests.peek(id)),
+            Handles::Inspected(_) => Requests::with(|requests| {
+                requests.disclose(id);
+                requests.peek(id)
+            }),
             Handles::Completed(handles) => {
                 let (completion, after) = Requests::with(|requests| (requests.take(id), requests.phase(id)));
                 if after != Phase::Inactive {
