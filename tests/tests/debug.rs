@@ -42,7 +42,7 @@ fn read_until(child: &mut Child, phrase: &str) -> String {
 
 #[test]
 fn commands_go_to_sets_of_ranks_and_like_answers_merge() {
-    let script = "\u{feff}# A comment.\r\nbreak twice\r\n\r\nrun\r\nprint parity\r\n[1-2] print rank + 10\r\nbt\r\n\
+    let script = "\u{feff}# A comment.\rbreak twice\r\n\r\nrun\r\nprint parity\r\n[1-2] print rank + 10\r\nbt\r\n\
                   focus 2\r\nset var size = 77\r\n[all] print size\r\nranks\r\n[all] continue";
     let outcome = finish(start("-n 2 PROGRAM status : -env A -n -n 1 -- PROGRAM status", script));
     let phrases = [
@@ -72,7 +72,7 @@ fn a_stack_that_overflows_is_shown_shortly() {
 #[test]
 fn control_c_stops_a_job_that_hangs_and_the_end_of_input_ends_it() {
     let script = "tbreak listen_to\ncontinue &\n[1] wait\n[0] print rank\n[1] print (int) getpid()\n[1] continue &\nwait 0.5\nwait\n";
-    let mut child = start("--no-hang-report -n 2 PROGRAM hang", script);
+    let mut child = start("-n 2 PROGRAM hang", script);
     let seen = read_until(&mut child, "[0-1] still running\n");
     let process = seen.split_once("`interrupt` stops a rank\n[1] ").expect(&seen).1.lines().next().unwrap().to_owned();
     // The signal must come during the last wait, and the prompt would take it for the end of the script.

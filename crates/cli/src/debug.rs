@@ -51,7 +51,9 @@ impl Debug {
             self.input.map(|path| File::open(&path).with_context(|| format!("cannot read {path:?}"))).transpose()?;
         let gate = Gate::new()?;
         let wrapper = [std::env::current_exe()?.into(), "hold".into(), gate.name().into()];
-        let mut launcher = child::launcher(wrapped(&self.words, &wrapper)?)?;
+        // The library would end a job that is deadlocked, and the user wants to look at it.
+        let mut launcher =
+            child::launcher(["--no-hang-report".into()].into_iter().chain(wrapped(&self.words, &wrapper)?))?;
         striate_debug::launch(&settings, gate, launcher.stdin(input.map_or(Stdio::null(), Stdio::from)))
     }
 }

@@ -41,9 +41,11 @@ pub fn serve(session: Session) -> u8 {
 fn read_on_request(events: Sender<Event>) -> Sender<()> {
     let (requests, asked) = mpsc::channel();
     std::thread::spawn(move || {
-        let mut lines = io::stdin().lock().split(b'\n').map_while(Result::ok);
-        let mut next = || Event::Input(lines.next().map(|line| String::from_utf8_lossy(&line).into_owned()));
-        asked.iter().try_for_each(|()| events.send(next()).map_err(drop))
+        let read = io::stdin().lock().split(b'\n').map_while(Result::ok);
+        // A carriage return ends a line too.
+        let mut lines =
+            read.flat_map(|line| Vec::from_iter(String::from_utf8_lossy(&line).split('\r').map(String::from)));
+        asked.iter().try_for_each(|()| events.send(Event::Input(lines.next())).map_err(drop))
     });
     requests
 }
