@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
+use striate_watch::RankList;
 
 use striate_trace::{EXTENSION, Header, Reader};
 
-use crate::{Error, words};
+use crate::Error;
 
 /// Ranks of one host share a monotonic clock, unless their wall clocks say that it differs by more than this.
 const SAME_CLOCK: u128 = 1_000_000_000;
@@ -119,12 +120,14 @@ impl Folder {
         self.jobs.last().map_or(0, |job| job.first + u64::from(job.size))
     }
 
-    /// "rank 3", "ranks 0-2,5", or with "of job 2" after it. The indices ascend.
+    /// "rank 3", "ranks 0-2, 5", or with "of job 2" after it. The indices ascend.
     pub fn name(&self, indices: &[u64]) -> String {
         let job_of = |index: u64| self.jobs.partition_point(|job| job.first <= index) - 1;
         let names = indices.chunk_by(|&a, &b| job_of(a) == job_of(b)).map(|indices| {
             let job = job_of(indices[0]);
-            let ranks = words::ranks(indices.iter().map(|index| index - self.jobs[job].first));
+            let mut ranks: Vec<_> = indices.iter().map(|index| (index - self.jobs[job].first) as u32).collect();
+            ranks.dedup();
+            let ranks = RankList(&ranks).to_string();
             if job == 0 { ranks } else { format!("{ranks} of job {}", job + 1) }
         });
         names.collect::<Vec<_>>().join(" and ")

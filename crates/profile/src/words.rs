@@ -30,14 +30,3 @@ pub fn percent(part: u128, whole: u128) -> String {
 pub fn plural(count: u64, thing: &str) -> String {
     format!("{} {thing}{}", self::count(count.into()), if count == 1 { "" } else { "s" })
 }
-
-/// "rank 3" or "ranks 0-2,5", of ascending ranks.
-pub fn ranks(ranks: impl Iterator<Item = u64>) -> String {
-    let mut ranks: Vec<_> = ranks.collect();
-    ranks.dedup();
-    let runs = ranks.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    format!("rank{} {}", if ranks.len() == 1 { "" } else { "s" }, runs.collect::<Vec<_>>().join(","))
-}

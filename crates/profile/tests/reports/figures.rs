@@ -103,7 +103,7 @@ fn notes_say_where_ranks_died_and_what_is_missing() {
         folder.path(),
         &[
             "6 ranks in 2 jobs",
-            "Ranks 0-1,3 did not finish: last seen inside MPI_Recv at \u{fffd}[2J.c:3.",
+            "Ranks 0-1, 3 did not finish: last seen inside MPI_Recv at \u{fffd}[2J.c:3.",
             "Rank 2 did not finish: last seen after MPI_Recv",
             "Rank 0 of job 2 stopped recording at the limit of 4.00 KiB",
             "There is no trace of 1 of the 6 ranks.",
