@@ -39,6 +39,8 @@ int main(int argc, char **argv) {
         if (IS("set")) shmem_barrier(1, 0, 1, variables);
         if (IS("free")) shmem_free(heap + 1);
         if (IS("unlock")) shmem_clear_lock(variables);
+        if (IS("hang")) shmem_long_wait_until(variables, SHMEM_CMP_GT, 4);
+        if (IS("race")) shmem_long_p(heap, 1, 1), shmem_long_atomic_inc(heap, 1);
         shmem_team_destroy(team);
         if (IS("team")) shmem_team_sync(team);
         if (IS("context")) shmem_ctx_long_p(ctx, heap, 1, 0);

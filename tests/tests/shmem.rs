@@ -15,6 +15,9 @@ cases!(
     "STRIATE_TEST_NEIGHBOURS" = "1"
 );
 cases!(the_library_starts_allocates_and_ends_on_the_network, "shmem_life", "STRIATE_TRANSPORT" = "fabric");
+cases!(the_checker_accepts_correct_accesses, "shmem_access", "STRIATE_CHECK" = "1");
+cases!(the_checker_accepts_correct_collectives, "shmem_teams", "STRIATE_CHECK" = "1");
+cases!(the_checker_accepts_a_correct_life, "shmem_life", "STRIATE_CHECK" = "1");
 
 /// Two agents on this machine, with up to two PEs each.
 const TWO_HOSTS: &str = "-launcher fork -hosts a,b -ppn 2 -bind-to none -iface lo";
@@ -83,6 +86,30 @@ fn pes_on_two_hosts_work_together() {
         let mut job = oshrun(pes);
         job.args(TWO_HOSTS.split(' ')).arg(compile(file)).arg(case).env("STRIATE_TEST_NEIGHBOURS", "2").run().success();
     }
+}
+
+#[test]
+fn a_hang_is_reported_with_the_variable() {
+    let outcome = oshrun(2).arg(compile("shmem_misuse")).arg("hang").run();
+    let phrases = ["deadlock", "shmem_long_wait_until", "shmem_misuse.c:", "which is 0, to be > 4", "shmem_finalize"];
+    assert!(outcome.code != Some(0) && phrases.iter().all(|phrase| outcome.stderr.contains(phrase)), "{outcome}");
+}
+
+#[test]
+fn the_checker_finds_a_missing_fence() {
+    let outcome = oshrun(2).arg("--check").arg(compile("shmem_misuse")).arg("race").run();
+    let phrases = ["conflicting remote accesses", "shmem_long_p", "shmem_long_atomic_inc"];
+    assert!(outcome.code != Some(0) && phrases.iter().all(|phrase| outcome.stderr.contains(phrase)), "{outcome}");
+}
+
+/// The watched PE accumulates under a lock, which the others' atomic instructions would not heed.
+#[test]
+fn one_watched_pe_loses_no_update_and_tells_of_its_calls() {
+    let (program, case) = (compile("shmem_access"), "threads_of_all_pes_lose_no_update");
+    let mut job = oshrun(1);
+    job.args(["-env", "STRIATE_VERBOSE", "1"]).arg(&program).args([case, ":", "-np", "2"]).arg(&program).arg(case);
+    let outcome = job.run();
+    assert!(outcome.code == Some(0) && outcome.stderr.contains("shmem_ctx_long_atomic_inc"), "{outcome}");
 }
 
 #[test]

@@ -91,7 +91,7 @@ pub fn words(call: Call, name: &str, address: Address, count: usize, size: usize
 impl Place<'_> {
     #[inline]
     fn coherent<W>(&self) -> Option<*mut W> {
-        self.direct().filter(|_| self.segment.is_coherent).map(<*mut u8>::cast)
+        self.segment.is_coherent.then(|| self.part.mapped.wrapping_add(self.offset).cast())
     }
 
     /// Changes the word.

@@ -3,6 +3,8 @@
 use std::ffi::{CStr, c_char};
 use std::fmt::Display;
 
+use striate_engine::watch;
+
 /// The routine that the program has called. Its name is a C string in one register, which needs no relocation.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -16,7 +18,14 @@ impl Call {
 
     /// Every routine begins here, and holds the result until it returns.
     #[inline(always)]
-    pub fn enter(self) -> impl Sized {}
+    pub fn enter(self) -> Option<watch::Call> {
+        if watch::is_on() { self.announce() } else { None }
+    }
+
+    #[cold]
+    fn announce(self) -> Option<watch::Call> {
+        watch::call(self.name())
+    }
 
     /// Ends the job.
     #[cold]

@@ -4,13 +4,13 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
 
-use striate_engine::flag;
+use striate_engine::{flag, watch};
 use striate_reduce::Scalar;
 
 use crate::atomic::{self, Change};
 use crate::boundary::{Address, Call, Ptr};
 use crate::life::job;
-use crate::segment::{Place, is_unwatched};
+use crate::segment::Place;
 
 pub const NOT_EQUAL: i32 = 2;
 /// What each `SHMEM_CMP_` constant, from 1 on, is called and accepts.
@@ -141,7 +141,9 @@ impl Flags {
     /// A thread that serves a window may store a word twice. The program must not reset a flag in between, so this
     /// takes the lock that the thread holds.
     fn settle(&self) {
-        if let Some(place) = self.place.filter(|place| !place.segment.is_coherent && is_unwatched()) {
+        // The flag may say that a target has seen this PE's puts.
+        watch::order_accesses();
+        if let Some(place) = self.place.filter(|place| !place.segment.is_coherent && !watch::is_on()) {
             Place { offset: 0, ..place }.fetch_through_window::<u32>(self.call, Change::Keep);
         }
     }

@@ -5,6 +5,8 @@
 
 use std::sync::atomic::{self, AtomicU64, Ordering};
 
+use striate_engine::watch;
+
 use crate::boundary::{Call, Ptr};
 use crate::context::ContextHandle;
 use crate::life::job;
@@ -75,6 +77,7 @@ impl Memory {
         if !place.part.mapped.is_null() && self.in_flight.open().is_some() {
             self.complete_at(call, place.pe);
         }
+        watch::order_accesses();
         atomic::fence(Ordering::Release);
     }
 }
@@ -88,6 +91,7 @@ pub fn fence(call: Call, context: ContextHandle) {
             false => job.shared.comm.group().peers().for_each(|peer| job.memory.complete_at(call, peer.0)),
         }
     }
+    watch::order_accesses();
     atomic::fence(Ordering::Release);
 }
 

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use striate_engine::flag::Doorbell;
 use striate_engine::rma::{Extent, Flavor, Target, Window};
-use striate_engine::{Comm, Result};
+use striate_engine::{Comm, Result, watch};
+use striate_reduce::Op;
 
 use crate::boundary::{Address, Call};
 use crate::order::Ledger;
@@ -21,7 +22,8 @@ pub struct Segment {
     /// The bytes that may be accessed. Those of the heap grow with its highest allocation.
     pub used: AtomicUsize,
     pub parts: Box<[Part]>,
-    /// Every PE maps every part, so the processor's atomic instructions serve.
+    /// Every PE maps every part and none is watched, so the processor's atomic instructions serve. All PEs agree on it,
+    /// since those are not atomic against an accumulate.
     pub is_coherent: bool,
     pub window: Box<Window>,
 }
@@ -66,7 +68,9 @@ impl Segment {
             Part { mapped: std::ptr::with_exposed_provenance_mut(address), shift, bell, in_flight: Ledger::default() }
         };
         let parts: Box<[Part]> = parts.into_iter().zip(0..).map(part).collect();
-        let is_coherent = parts.iter().all(|part| !part.mapped.is_null());
+        let mut is_watched = [watch::is_on().into()];
+        window.comm().allreduce_words(&mut is_watched, Op::Max)?;
+        let is_coherent = is_watched == [0] && parts.iter().all(|part| !part.mapped.is_null());
         let start = parts[window.comm().rank() as usize].mapped.addr();
         Ok(Self { start, used: used.into(), parts, is_coherent, window: Box::new(window) })
     }
@@ -86,17 +90,11 @@ pub struct Place<'a> {
     pub offset: usize,
 }
 
-/// Whether accesses may go past the engine.
-#[inline(always)]
-pub fn is_unwatched() -> bool {
-    true
-}
-
 impl Place<'_> {
     /// Its address, if loads and stores are the way to reach it.
     #[inline]
     pub fn direct(&self) -> Option<*mut u8> {
-        (!self.part.mapped.is_null() && is_unwatched()).then(|| self.part.mapped.wrapping_add(self.offset))
+        (!self.part.mapped.is_null() && !watch::is_on()).then(|| self.part.mapped.wrapping_add(self.offset))
     }
 
     /// Its displacement in the window.
