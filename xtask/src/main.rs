@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod bench_files;
+mod bench_network;
 mod bench_shmem;
 mod peer;
 mod suites;
@@ -63,6 +64,14 @@ enum Task {
         #[arg(long)]
         prefix: Option<PathBuf>,
     },
+    /// Times messages between two network namespaces beside MPICH and Open MPI over TCP, and checks the data
+    BenchNetwork {
+        #[command(flatten)]
+        options: bench_network::Options,
+        /// An installed Striate to measure [default: build and install this source tree]
+        #[arg(long)]
+        prefix: Option<PathBuf>,
+    },
     /// Times OpenSHMEM's strided transfers, small operations and collectives beside Open MPI's, and checks the data
     BenchShmem {
         #[command(flatten)]
@@ -85,6 +94,9 @@ fn main() -> Result<()> {
         Task::Example { name, ranks, arguments } => example(&name, ranks, &arguments, &profile),
         Task::BenchFiles { options, prefix } => {
             bench_files::run(&options, || prefix.map_or_else(|| install_among_products(&profile), Ok))
+        }
+        Task::BenchNetwork { options, prefix } => {
+            bench_network::run(&options, || prefix.map_or_else(|| install_among_products(&profile), Ok))
         }
         Task::BenchShmem { options, prefix } => {
             bench_shmem::run(&options, || prefix.map_or_else(|| install_among_products(&profile), Ok))

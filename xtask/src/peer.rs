@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use xtask::rig::{INTERFACE, LOGIN, Rig};
 
 /// An installed tree with `bin/mpiexec`, `include` and `lib`.
 pub struct Peer {
@@ -32,9 +33,17 @@ impl Peer {
     /// Builds `benchmarks/NAME.c` with the one compiler for all, since a packaged `mpicc` may name another that is not
     /// installed.
     pub fn compile(&self, name: &str, libraries: &[&str], program: &Path) -> Result<()> {
+        self.compile_file(&Self::benchmark(name), libraries, program)
+    }
+
+    pub fn benchmark(name: &str) -> PathBuf {
+        xtask::workspace().join(format!("benchmarks/{name}.c"))
+    }
+
+    pub fn compile_file(&self, source: &Path, libraries: &[&str], program: &Path) -> Result<()> {
         let (mut cc, lib) = (Command::new("cc"), self.prefix.join("lib"));
         cc.args(["-O2", "-Wall", "-Wextra", "-Werror", "-isystem"]).arg(self.prefix.join("include"));
-        cc.arg(xtask::workspace().join(format!("benchmarks/{name}.c"))).arg("-o").arg(program).arg("-L").arg(&lib);
+        cc.arg(source).arg("-o").arg(program).arg("-L").arg(&lib);
         crate::run(cc.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(&lib).args(libraries).arg("-lm"))
     }
 
@@ -51,6 +60,23 @@ impl Peer {
             .split_whitespace(),
         );
         command.args(["-n", &ranks.to_string()]);
+        command
+    }
+
+    /// The start of a command line for a job with one rank on each of a rig's first two nodes, over TCP.
+    pub fn mpiexec_across(&self, rig: &Rig) -> Command {
+        let mut command = rig.command(LOGIN, self.prefix.join("bin/mpiexec"));
+        command.env("MPIEXEC_TIMEOUT", "600").envs([("UCX_TLS", "tcp,self"), ("UCX_NET_DEVICES", INTERFACE)]);
+        command.args(
+            match self.kind {
+                Kind::Striate | Kind::Hydra => "-iface eth0 -hosts",
+                Kind::OpenMpi => {
+                    "--allow-run-as-root --bind-to none --mca pml ob1 --mca btl self,tcp --mca osc ^ucx --host"
+                }
+            }
+            .split_whitespace(),
+        );
+        command.args(["node1,node2", "-n", "2"]);
         command
     }
 }
