@@ -5,6 +5,7 @@
 mod build;
 pub mod dist;
 mod install;
+pub mod kills;
 pub mod rig;
 
 use std::path::{Path, PathBuf};

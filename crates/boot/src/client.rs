@@ -8,8 +8,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::pmix::Pmix;
 use crate::spawn::Parent;
+use crate::survival::{self, Gone, Wireless};
 use crate::wire::{self, Lines, Message, escape, unescape};
-use crate::{Error, discover, mapping};
+use crate::{Error, Ticket, discover, mapping};
 
 /// A process's membership of its job. Hold one at a time.
 #[derive(Debug)]
@@ -20,6 +21,7 @@ pub struct Boot {
     appnum: u32,
     universe_size: Option<u32>,
     parent: Option<Parent>,
+    survives: bool,
     /// The sizes of the launcher's buffers for a key and for a value.
     limits: [usize; 2],
     /// Escaped keys and values that need no question: our own, and those that came with a fence.
@@ -40,6 +42,7 @@ impl Boot {
             appnum: 0,
             universe_size: None,
             parent: None,
+            survives: false,
             limits: [wire::KEY_MAX, wire::VALUE_MAX],
             known: BTreeMap::new(),
             link: None,
@@ -61,6 +64,8 @@ impl Boot {
             link.send("cmd=init pmi_version=1 pmi_subversion=1 striate=1")?;
             (boot.job, boot.appnum) = (ticket.job.clone(), ticket.appnum);
             (boot.universe_size, boot.parent) = (Some(ticket.universe_size), ticket.parent);
+            boot.survives =
+                std::env::var(Ticket::VARIABLE).is_ok_and(|text| Message(&text).field(survival::WORD).is_some());
         } else {
             boot.introduce(&mut link)?;
         }
@@ -114,6 +119,31 @@ impl Boot {
     /// Who spawned the job, if anybody did.
     pub fn parent(&self) -> Option<Parent> {
         self.parent
+    }
+
+    /// Whether the job goes on when a rank dies.
+    pub fn survives(&self) -> bool {
+        self.survives
+    }
+
+    /// Ends the start of such a job, with a fence, and gives the way to hear of deaths. The only fence that may follow is
+    /// the [last](Self::enter_last_fence), and no get.
+    pub fn tune_in(&mut self) -> Result<Option<Wireless>, Error> {
+        if !self.survives {
+            return Ok(None);
+        }
+        self.put(survival::JOINED, "1")?;
+        self.fence()?;
+        Ok(self
+            .link
+            .as_mut()
+            .map(|link| Wireless { stream: link.stream, received: std::mem::take(&mut link.received) }))
+    }
+
+    /// Enters the fence that ends such a job. It does not wait.
+    pub fn enter_last_fence(&mut self) -> Result<(), Error> {
+        self.put(survival::LEAVING, "1")?;
+        self.link.as_mut().map_or(Ok(()), |link| link.send("cmd=barrier_in"))
     }
 
     /// For each rank the index of its host, numbered from 0 in order of first appearance; `None` if all share one.
@@ -310,7 +340,8 @@ impl Link {
     fn receive(&mut self) -> Result<String, Error> {
         let mut buffer = [0; 4096];
         loop {
-            if let Some(line) = self.received.pop() {
+            // News may be left from the program that a wrapper ran before this one.
+            if let Some(line) = std::iter::from_fn(|| self.received.pop()).find(|line| Gone::parse(line).is_none()) {
                 return Ok(line);
             }
             if self.received.overflowed() {

@@ -20,6 +20,8 @@ mod pmix;
 mod quota;
 #[cfg(target_os = "linux")]
 pub mod spawn;
+#[cfg(target_os = "linux")]
+pub mod survival;
 mod ticket;
 pub mod wire;
 

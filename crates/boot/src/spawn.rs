@@ -10,9 +10,23 @@ use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+/// What a program is called when it is to be the launcher; see [`launch_with`].
+const LAUNCHER_NAME: &str = "striate-spawn";
+static SELF_SERVED: std::sync::OnceLock<PathBuf> = std::sync::OnceLock::new();
+
+/// Has copies of this `program` serve as launchers, which they find out from [`is_asked_to_launch`].
+pub fn launch_with(program: PathBuf) {
+    SELF_SERVED.get_or_init(|| program);
+}
+
+/// Whether this process has been started to run an order.
+pub fn is_asked_to_launch() -> bool {
+    std::env::args_os().next().is_some_and(|name| name == LAUNCHER_NAME)
+}
 
 /// What a spawned job knows of the one that spawned it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,7 +57,7 @@ pub struct Program {
 /// A job to start.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Order {
-    /// The process that asks. The job does not outlive it.
+    /// The process that asks. The job does not outlive it, unless it survives deaths.
     pub asker: u32,
     /// What the job is told of its parent.
     pub parent: Parent,
@@ -112,7 +126,7 @@ impl Order {
 
     /// Runs the job to its end. It is killed if this thread ends first. Call it with `SIGPIPE` blocked.
     pub fn run(&self) -> End {
-        let launcher = launcher();
+        let launcher = SELF_SERVED.get().cloned().unwrap_or_else(launcher);
         self.run_with(&launcher).unwrap_or_else(|error| End {
             status: 1,
             failure: Some(format!("cannot run the launcher {}: {error}", launcher.display())),
@@ -121,7 +135,12 @@ impl Order {
 
     fn run_with(&self, launcher: &Path) -> io::Result<End> {
         let (mut ours, theirs) = UnixStream::pair()?;
-        let mut child = Command::new(launcher).arg("spawn").stdin(OwnedFd::from(theirs)).spawn()?;
+        let mut command = Command::new(launcher);
+        match SELF_SERVED.get() {
+            Some(_) => command.arg0(LAUNCHER_NAME).args(std::env::args_os().skip(1)),
+            None => command.arg("spawn"),
+        };
+        let mut child = command.stdin(OwnedFd::from(theirs)).spawn()?;
         let mut answer = Vec::new();
         // A launcher that dies breaks the socket, and its status says how.
         let _ = ours.write_all(&self.encode()).and_then(|()| ours.shutdown(Shutdown::Write));

@@ -114,7 +114,7 @@ impl Command {
             Command::Explain(explain) => print(explain.report()?.as_bytes()),
             Command::Status(status) => print(status.report()?.as_bytes()),
             Command::Info(info) => print(info.report()?.as_bytes()),
-            Command::Spawn => Ok(striate_launch::run_spawned(&prefix()?)),
+            Command::Spawn => Ok(striate_launch::run_spawned(Some(&prefix()?))),
             Command::Agent => Ok(striate_launch::run_agent(&prefix()?)?),
             Command::Tune(tune) => tune.run(&prefix()?),
         }

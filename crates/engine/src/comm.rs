@@ -46,6 +46,27 @@ pub(crate) struct Route {
     pub remote: Option<Group>,
 }
 
+impl Route {
+    #[inline(always)]
+    pub fn partners(&self) -> &Group {
+        self.remote.as_ref().unwrap_or(&self.group)
+    }
+
+    /// The members of both groups.
+    pub fn members(&self) -> impl Iterator<Item = PeerId> {
+        self.group.peers().chain(self.remote.iter().flat_map(Group::peers))
+    }
+
+    /// How many those are.
+    pub fn size(&self) -> u32 {
+        self.group.size() + self.remote.as_ref().map_or(0, Group::size)
+    }
+
+    pub fn contains(&self, peer: PeerId) -> bool {
+        self.group.contains(peer) || self.partners().contains(peer)
+    }
+}
+
 /// An intracommunicator or an intercommunicator. Dropping it disturbs no operation in flight.
 pub struct Comm {
     pub(crate) route: Route,
@@ -131,7 +152,7 @@ impl Comm {
     /// The group that messages go to and come from.
     #[inline(always)]
     pub fn partners(&self) -> &Group {
-        self.route.remote.as_ref().unwrap_or(&self.route.group)
+        self.route.partners()
     }
 
     /// A number of the caller's, which the completions of this communicator's requests carry.

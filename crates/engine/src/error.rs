@@ -30,6 +30,12 @@ pub enum ErrorKind {
     Spawn,
     /// Another host cannot be reached.
     Network,
+    /// A process has died that the operation needs.
+    Failed,
+    /// A process has died that might have sent to a receive from any source, which stays pending.
+    FailedPending,
+    /// The communicator has been revoked.
+    Revoked,
     /// A call on a file failed.
     File(FileFault),
 }

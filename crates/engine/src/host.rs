@@ -9,6 +9,7 @@ use striate_boot::spawn::Parent;
 use striate_shm::{Cores, Handover, Mailbox, Name, RingSize, Segment, fetch_segment};
 
 use crate::comm::digest;
+use crate::failure::news;
 use crate::mutex::hold;
 use crate::network::{self, Whereabouts};
 use crate::state::{self, State};
@@ -41,6 +42,8 @@ pub(crate) struct Host {
     pub hosts: Option<Vec<u32>>,
     /// Every pair of ranks goes through the network.
     pub forced: bool,
+    /// The job goes on when ranks die, and the launcher tells of them.
+    pub survives: bool,
     /// How many ranks take turns on a core where that is worst, rounded up. It is the same on all of them.
     pub ranks_per_core: u32,
     /// Other hosts of the job are containers on this machine, and all their ranks outnumber its cores.
@@ -70,7 +73,6 @@ impl Crowding {
 
 static HOST: OnceLock<Host> = OnceLock::new();
 
-/// It changes only under the lock of [`Life`], which a wait may hold.
 static USERS: AtomicUsize = AtomicUsize::new(0);
 
 struct Life {
@@ -113,7 +115,7 @@ fn share_addresses(boot: &mut Boot, hosts: Option<&[u32]>) -> Result<Segment> {
     let (rank, size, job) = (boot.rank(), boot.size(), digest(boot.job()));
     let is_local = |other: &u32| hosts.is_none_or(|hosts| hosts[*other as usize] == hosts[rank as usize]);
     let local: Vec<u32> = (0..size).filter(is_local).collect();
-    Whereabouts::own(network::open(Name { job, rank }, size, hosts.is_none())?).publish(boot)?;
+    Whereabouts::own(network::open(Name { job, rank }, size, hosts.is_none(), boot.survives())?).publish(boot)?;
     let make = || Ok(Segment::create_part(job, size, local.len() as u32)?);
     let segment = share_segment(boot, local[0], make, local.len() == 1)?;
     let mut share = (local.partition_point(|&other| other < rank) as u32..size).step_by(local.len());
@@ -127,8 +129,11 @@ impl Host {
         settings::check(rank == 0)?;
         let quota = if size > 1 || boot.parent().is_some() { striate_boot::cpu_quota() } else { None };
         let (hosts, forced) = (boot.hosts()?, network::is_forced()?);
+        let (job, survives) = (digest(boot.job()), boot.survives());
         let segment = match forced || hosts.is_some() {
             true => share_addresses(boot, hosts.as_deref())?,
+            // The launcher's notices give the job's name.
+            false if survives => share_segment(boot, 0, move || Ok(Segment::create_part(job, size, size)?), size == 1)?,
             false => share_segment(boot, 0, || Ok(Segment::create(size)?), size == 1)?,
         };
         segment.join(rank, quota)?;
@@ -144,12 +149,32 @@ impl Host {
             segment,
             hosts,
             forced,
+            survives,
             ranks_per_core,
             machine_is_crowded: on_machine > 1,
             crowding: AtomicU8::new(0),
         };
         host.set_crowding(Crowding::of(host.segment.present(), cores));
         Ok(host)
+    }
+
+    /// A rank of a job whose ranks are all in this process.
+    #[cfg(test)]
+    pub fn simulated(segment: Segment, rank: u32, rings: RingSize) -> Self {
+        let job = JobInfo { rank, size: segment.ranks(), appnum: 0, universe_size: None };
+        let (parent, hosts, forced, machine_is_crowded, crowding) = Default::default();
+        Self {
+            job,
+            segment,
+            rings,
+            parent,
+            hosts,
+            forced,
+            survives: true,
+            ranks_per_core: 1,
+            machine_is_crowded,
+            crowding,
+        }
     }
 
     /// The number of a rank's host within the job.
@@ -199,7 +224,8 @@ impl Host {
 
 /// Starts the engine, or counts one more user of it. The first call waits for the job's other ranks to make theirs.
 pub fn init() -> Result {
-    let mut life = life();
+    static STARTING: Mutex<()> = Mutex::new(());
+    let (_alone, mut life) = (hold(&STARTING), life());
     if HOST.get().is_none() {
         let boot = match &mut life.boot {
             Some(boot) => boot,
@@ -208,6 +234,9 @@ pub fn init() -> Result {
         let joined = Host::join(boot)?;
         state::install(State::new(HOST.get_or_init(|| joined)));
         watch::start()?;
+        boot.tune_in()?.map_or(Ok(()), news::listen)?;
+        // A spawned job that cannot meet its parent ends, which takes this lock.
+        drop(life);
         dynamic::meet_parent()?;
     }
     USERS.fetch_add(1, Ordering::Relaxed);
@@ -226,16 +255,16 @@ pub(crate) fn users() -> usize {
 
 /// Ends one [`init`]. The last one waits for the job's other ranks, since they may still need this one's memory.
 pub fn finalize() -> Result {
-    let last = {
-        let _life = life();
-        USERS.store(users().saturating_sub(1), Ordering::Relaxed);
-        users() == 0
-    };
-    if last {
+    if USERS.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |users| users.checked_sub(1)).unwrap_or(1) == 1 {
         let job = Comm::of_engine();
-        job.barrier()?;
-        watch::check::finish(&job)?;
+        // After a death, the launcher's fence takes the place of the barrier.
+        let met = job.barrier().and_then(|()| watch::check::finish(&job));
+        met.or_else(|error| if error.is_failure() { Ok(()) } else { Err(error) })?;
         wait::wait_for(|| "messages to leave".into(), |state| (!state.owes_messages()).then_some(()))?;
+        if host().survives && life().boot.as_mut().map(Boot::enter_last_fence).transpose()?.is_some() {
+            wait::outside(None, &|| Ok(()), || news::is_released().then_some(()))?;
+        }
+        host().mailbox().has_finished.store(true, Ordering::Relaxed);
         let boot = life().boot.take();
         boot.map_or(Ok(()), leave)?;
     }
@@ -248,7 +277,7 @@ fn leave(mut boot: Boot) -> Result {
         net.settle(Duration::from_secs(2));
         net.hand_over();
     }
-    if host().forced || host().hosts.is_some() {
+    if (host().forced || host().hosts.is_some()) && !host().survives {
         boot.fence()?;
     }
     Ok(boot.finalize()?)

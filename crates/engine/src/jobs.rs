@@ -5,10 +5,12 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 
 use striate_shm::{Cores, Doorman, Mailbox, Name, Note, Segment};
 
 use crate::comm::digest;
+use crate::failure::{Fate, news};
 use crate::host::{Crowding, host};
 use crate::mutex::hold;
 use crate::network::{self, Whereabouts};
@@ -21,6 +23,8 @@ struct Job {
     segment: &'static Segment,
     first: u32,
     ranks_per_core: u32,
+    /// It has ended, and notices of how have been posted.
+    is_mourned: bool,
 }
 
 impl Job {
@@ -37,7 +41,7 @@ fn others() -> Vec<Job> {
 }
 
 fn find(id: u64) -> Option<Job> {
-    let own = Job { segment: &host().segment, first: 0, ranks_per_core: host().ranks_per_core };
+    let own = Job { segment: &host().segment, first: 0, ranks_per_core: host().ranks_per_core, is_mourned: false };
     if own.segment.id() == id { Some(own) } else { hold(&OTHERS).iter().find(|job| job.segment.id() == id).copied() }
 }
 
@@ -98,8 +102,8 @@ pub(crate) fn ranks_per_core<'a>(groups: impl Iterator<Item = &'a Group> + Clone
     if !groups.clone().any(leaves_own) {
         return host().ranks_per_core;
     }
-    let jobs = groups.flat_map(Group::peers).filter_map(|peer| find(name(peer).job));
-    jobs.map(|job| job.ranks_per_core).max().unwrap_or(1)
+    let state = state::lock();
+    groups.flat_map(Group::peers).map(|peer| state.peers[peer.0 as usize].ranks_per_core).max().unwrap_or(1)
 }
 
 /// Works out again whether the running processes of all attached jobs outnumber their cores.
@@ -182,16 +186,31 @@ fn attach(segment: Segment, ranks_per_core: u32) -> Job {
         return job;
     }
     let (far, first) = (segment.present() == 0, state.peers.len() as u32);
-    let job = Job { segment: Box::leak(Box::new(segment)), first, ranks_per_core };
-    state.peers.extend((0..job.segment.ranks()).map(|rank| Peer::new(job.segment, rank, far)));
+    let job = Job { segment: Box::leak(Box::new(segment)), first, ranks_per_core, is_mourned: false };
+    state.peers.extend((0..job.segment.ranks()).map(|rank| Peer::new(job.segment, rank, far, ranks_per_core)));
     hold(&OTHERS).push(job);
+    state.recall_notices(job.segment.id());
     review_crowding();
     job
 }
 
+/// Posts notices for the jobs on this host that have ended. Those that were met at a port have launchers of their own.
+pub(crate) fn mourn_abandoned() {
+    for job in hold(&OTHERS).iter_mut().filter(|job| !job.is_mourned && job.segment.is_abandoned()) {
+        job.is_mourned = true;
+        for rank in 0..job.segment.ranks() {
+            let has_finished = job.segment.mailbox(rank).has_finished.load(Ordering::Relaxed);
+            news::post(job.segment.id(), rank..rank + 1, !has_finished);
+        }
+    }
+}
+
 /// Lets go of the jobs that have ended, and whose messages have all been taken from the rings.
 pub(crate) fn sweep() -> Result {
-    for job in others().into_iter().filter(|job| job.segment.is_abandoned()) {
+    if host().survives {
+        mourn_abandoned();
+    }
+    for job in others().into_iter().filter(|job| job.is_mourned || !host().survives && job.segment.is_abandoned()) {
         if service::retire(job.peers())? {
             state::lock().retire(job)?;
         }
@@ -202,15 +221,13 @@ pub(crate) fn sweep() -> Result {
 
 impl State {
     fn retire(&mut self, job: Job) -> Result {
+        self.attend_failures()?;
         if !self.inbox.retire(job.peers())? {
             return Ok(());
         }
-        self.backlog.retain(|peer| !job.peers().contains(&peer.0));
-        for (peer, rank) in job.peers().zip(0..) {
-            let unreachable = Peer { remote: Some(None), ..Peer::new(job.segment, rank, false) };
-            if let Some(ring) = std::mem::replace(&mut self.peers[peer as usize], unreachable).outbound {
-                self.past_traffic = (self.past_traffic.0 + ring.traffic().0, self.past_traffic.1 + ring.traffic().1);
-            }
+        for peer in job.peers() {
+            self.disconnect(PeerId(peer));
+            self.peers[peer as usize].far = false;
         }
         hold(&OTHERS).retain(|other| other.first != job.first);
         job.segment.retire();
@@ -219,7 +236,8 @@ impl State {
 
     /// Whether a process that is still running has yet to get something that this one sent.
     pub fn owes_messages(&self) -> bool {
-        let is_running = |peer: PeerId| peer.0 < self.host.job.size || !self.peers[peer.0 as usize].job.is_abandoned();
+        let has_ended = |peer: &Peer| peer.fate != Fate::Alive || peer.job.is_abandoned();
+        let is_running = |peer: PeerId| peer.0 < self.host.job.size || !has_ended(&self.peers[peer.0 as usize]);
         // Within the job, the barrier before this has shown that every offer was taken or never will be.
         let offered = self.requests.abandoned_sends().filter(|peer| peer.0 >= self.host.job.size);
         self.backlog.iter().copied().chain(offered).any(is_running)

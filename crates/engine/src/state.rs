@@ -3,9 +3,10 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering;
 
-use striate_shm::{Channel, Guard, Guarded, Inbox, Remote, Segment};
+use striate_shm::{Channel, Guard, Guarded, Inbox, Name, Remote, Segment};
 
 use crate::coll::run::Job;
+use crate::failure::{Failures, Fate, news};
 use crate::host::Host;
 use crate::p2p::{Arrival, Outbound, Packet, Posted, Sink, Stamps, Unexpected, Wires};
 use crate::request::Table;
@@ -21,6 +22,9 @@ pub(crate) struct Peer {
     pub rank: u32,
     /// It is reached through the network.
     pub far: bool,
+    pub fate: Fate,
+    /// How many ranks of its job take turns on a core.
+    pub ranks_per_core: u32,
     pub outbound: Option<Box<Outbound>>,
     pub link: Option<Box<Link>>,
     /// Its memory, or that it is out of reach, once that has been tried.
@@ -28,8 +32,8 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
-    pub fn new(job: &'static Segment, rank: u32, far: bool) -> Self {
-        Self { job, rank, far, outbound: None, link: None, remote: None }
+    pub fn new(job: &'static Segment, rank: u32, far: bool, ranks_per_core: u32) -> Self {
+        Self { job, rank, far, fate: Fate::Alive, ranks_per_core, outbound: None, link: None, remote: None }
     }
 }
 
@@ -63,6 +67,7 @@ pub(crate) struct State {
     /// The traffic of the rings that are gone.
     pub past_traffic: (u64, u64),
     pub checker: Option<Box<Checker>>,
+    pub failures: Failures,
     /// Why progress has stopped for good. Every wait ends with it.
     pub fault: Option<Error>,
 }
@@ -105,9 +110,10 @@ impl DerefMut for Locked {
 
 impl State {
     pub fn new(host: &'static Host) -> Self {
+        let peer = |rank| Peer::new(&host.segment, rank, host.is_far(rank), host.ranks_per_core);
         Self {
             host,
-            peers: (0..host.job.size).map(|rank| Peer::new(&host.segment, rank, host.is_far(rank))).collect(),
+            peers: (0..host.job.size).map(peer).collect(),
             requests: Table::default(),
             inbox: Inbox::new(&host.segment, host.job.rank, Channel::Messages, jobs::directory),
             sinks: Vec::new(),
@@ -125,6 +131,7 @@ impl State {
             bytes_read: 0,
             past_traffic: (0, 0),
             checker: None,
+            failures: Failures::default(),
             fault: None,
         }
     }
@@ -135,6 +142,21 @@ impl State {
         MAY_READ_PEERS
             .load(Ordering::Relaxed)
             .then(|| *remote.get_or_insert_with(|| Remote::probe(job.mailbox(*rank))))?
+    }
+
+    /// Drops the ways to a peer that is gone, and all that waits on them.
+    pub fn disconnect(&mut self, peer: PeerId) {
+        let Peer { outbound, link, remote, .. } = &mut self.peers[peer.0 as usize];
+        let (cells, bytes) = outbound.take().map_or((0, 0), |outbound| outbound.traffic());
+        (*link, *remote) = (None, Some(None));
+        self.past_traffic = (self.past_traffic.0 + cells, self.past_traffic.1 + bytes);
+        self.backlog.retain(|&other| other != peer);
+    }
+
+    #[cold]
+    pub fn garbled(&self, peer: PeerId) -> Error {
+        let Peer { job, rank, .. } = self.peers[peer.0 as usize];
+        network::garbled(Name { job: job.id(), rank })
     }
 
     /// Does a little of all that can be done, and says whether there was anything.
@@ -165,6 +187,9 @@ impl State {
         let mut moved = self.receive_cells()?;
         if let Some(net) = network::get() {
             moved |= self.receive_frame(net)?;
+        }
+        if news::is_due() {
+            moved |= self.attend_failures()?;
         }
         Ok(moved | (!self.backlog.is_empty() && self.send_backlog()?))
     }

@@ -18,6 +18,8 @@ pub struct Options {
     pub loopback: bool,
     /// How many peers there may be.
     pub peers: usize,
+    /// The caller will be told of peers that die, so a broken connection need not be a fault.
+    pub hears_of_deaths: bool,
 }
 
 /// One way to open an endpoint.

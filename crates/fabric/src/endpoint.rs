@@ -156,6 +156,12 @@ impl Endpoint {
         self.library.check("enter a peer's address", if code == 0 { -libc::EINVAL } else { code }).map(|()| number)
     }
 
+    /// Takes out what [`insert`](Self::insert) has entered. A provider with connections then closes that one.
+    pub fn remove(&mut self, mut number: u64) {
+        // SAFETY: the list has one number, which is not used again. If this fails, the entry only stays.
+        unsafe { ((*self.av).class.remove)(self.av, &raw mut number, 1, 0) };
+    }
+
     pub fn needs_local_regions(&self) -> bool {
         self.mr_mode & sys::MR_LOCAL != 0
     }

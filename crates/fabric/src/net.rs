@@ -64,7 +64,7 @@ impl Net {
             let choice = choose(&library, options)?;
             Endpoint::open(library, &choice, options.peers).map(|endpoint| (choice, endpoint))
         })?;
-        let post = Post::new(endpoint, owner, patience)?;
+        let post = Post::new(endpoint, owner, patience, options.hears_of_deaths)?;
         let wake = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
         Ok(Self {
             address: post.address.clone(),
@@ -106,6 +106,16 @@ impl Net {
     /// The station at an address. The connection is made with the first frame.
     pub fn station(&self, address: &Address) -> Result<Station> {
         self.with(|post| post.station(address))?
+    }
+
+    /// Gives up on a process that has died. Frames to it are dropped from now on, and not reaching it is no fault.
+    pub fn forget(&self, name: Name) {
+        let _ = self.with(|post| post.forget(name));
+    }
+
+    /// Whether a station is that of such a process.
+    pub fn has_forgotten(&self, station: Station) -> bool {
+        self.with(|post| post.has_forgotten(station)).unwrap_or(false)
     }
 
     /// Sends a frame with a `head` of up to 200 bytes, if the station has room for it. `fill` must write the `len`

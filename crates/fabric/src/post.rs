@@ -1,6 +1,6 @@
 //! Sends frames to stations, and sorts those that arrive into the channels' queues.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
@@ -59,6 +59,9 @@ struct Peer {
     /// Its name and its number in the address vector, once they are known.
     known: Option<(Name, u64)>,
     greeted: bool,
+    is_dead: bool,
+    /// Why frames do not reach it, and since when.
+    fault: Option<(Instant, Error)>,
     flow: Flow<Frame>,
     /// Frames that the provider has yet to accept, and whether each is vital.
     backlog: VecDeque<(Vec<u8>, bool)>,
@@ -88,11 +91,17 @@ pub(crate) struct Post {
     pub queues: [VecDeque<Item>; 3],
     ended: Vec<Completion>,
     pub traffic: Traffic,
+    /// The stations that have a fault, and the endpoint's own.
+    faulty: Vec<usize>,
     fault: Option<(Instant, Error)>,
+    /// How long a fault waits for news that explains it.
+    grace: Duration,
+    /// The dead that have no station.
+    forgotten: BTreeSet<Name>,
 }
 
 impl Post {
-    pub fn new(mut endpoint: Endpoint, owner: Name, patience: Duration) -> Result<Self> {
+    pub fn new(mut endpoint: Endpoint, owner: Name, patience: Duration, hears_of_deaths: bool) -> Result<Self> {
         let [sending, receiving] = [0, 1].map(|way| SLOTS[way].min(endpoint.depths[way]).max(1));
         let (secret, name) = (striate_shm::random()?, endpoint.name()?);
         let mut post = Self {
@@ -113,7 +122,10 @@ impl Post {
             queues: Default::default(),
             ended: Vec::new(),
             traffic: Traffic::default(),
+            faulty: Vec::new(),
             fault: None,
+            grace: if hears_of_deaths { patience } else { GRACE },
+            forgotten: BTreeSet::new(),
         };
         post.post_receives()?;
         Ok(post)
@@ -122,7 +134,16 @@ impl Post {
     fn peer_with(&mut self, secret: u64) -> usize {
         *self.by_secret.entry(secret).or_insert_with(|| {
             let (flow, backlog, stalled) = (Flow::default(), VecDeque::new(), Instant::now());
-            self.peers.push(Peer { secret, known: None, greeted: false, flow, backlog, stalled });
+            self.peers.push(Peer {
+                secret,
+                known: None,
+                greeted: false,
+                is_dead: false,
+                fault: None,
+                flow,
+                backlog,
+                stalled,
+            });
             self.peers.len() - 1
         })
     }
@@ -138,8 +159,28 @@ impl Post {
         let station = self.peer_with(address.secret);
         if self.peers[station].known.is_none() {
             self.peers[station].known = Some((address.owner(), self.endpoint.insert(&address.name)?));
+            if self.forgotten.remove(&address.owner()) {
+                self.forget(address.owner());
+            }
         }
         Ok(Station(station))
+    }
+
+    pub fn forget(&mut self, name: Name) {
+        let Some(station) = self.peers.iter().position(|peer| peer.known.is_some_and(|known| known.0 == name)) else {
+            self.forgotten.insert(name);
+            return;
+        };
+        let peer = &mut self.peers[station];
+        (peer.backlog, peer.fault) = (VecDeque::new(), None);
+        if !std::mem::replace(&mut peer.is_dead, true) {
+            self.endpoint.remove(self.number(station));
+        }
+        self.faulty.retain(|&other| other != station);
+    }
+
+    pub fn has_forgotten(&self, Station(station): Station) -> bool {
+        self.peers[station].is_dead
     }
 
     fn number(&self, station: usize) -> u64 {
@@ -150,11 +191,18 @@ impl Post {
     fn fail(&mut self, station: Option<usize>, cause: impl std::fmt::Display) {
         let rank = station.and_then(|station| self.peers[station].known).map(|(name, _)| name.rank);
         let whom = rank.map_or_else(|| "another rank".into(), |rank| format!("rank {rank}"));
-        self.fault.get_or_insert_with(|| (Instant::now(), Error(format!("the network cannot reach {whom}: {cause}"))));
+        let fault = match station {
+            Some(station) if self.peers[station].is_dead || self.peers[station].fault.is_some() => return,
+            Some(station) => &mut self.peers[station].fault,
+            None => &mut self.fault,
+        };
+        fault.get_or_insert_with(|| (Instant::now(), Error(format!("the network cannot reach {whom}: {cause}"))));
+        self.faulty.extend(station);
     }
 
     pub fn check(&self) -> Result {
-        self.fault.as_ref().filter(|(since, _)| since.elapsed() > GRACE).map_or(Ok(()), |(_, fault)| Err(fault.clone()))
+        let mut faults = self.faulty.iter().flat_map(|&station| &self.peers[station].fault).chain(&self.fault);
+        faults.find(|(since, _)| since.elapsed() > self.grace).map_or(Ok(()), |(_, fault)| Err(fault.clone()))
     }
 
     /// Whether a frame would leave at once, or soon.
@@ -166,6 +214,9 @@ impl Post {
     /// Sends a frame, whose `len` bulk bytes `fill` writes. If need be it waits in memory of its own.
     pub fn send(&mut self, station: usize, kind: Kind, head: &[u8], len: usize, fill: impl FnOnce(*mut u8)) {
         assert!(head.len() <= LONGEST_HEAD && len <= LONGEST_BULK);
+        if self.peers[station].is_dead {
+            return;
+        }
         let is_receipt = matches!(kind, Kind::Receipt | Kind::Reminder);
         let is_vital = !is_receipt && kind != Kind::On(Channel::Calls);
         if !is_receipt && !std::mem::replace(&mut self.peers[station].greeted, true) {
@@ -354,6 +405,9 @@ impl Post {
             return self.unposted.push(slot);
         };
         let station = self.peer_with(header.from);
+        if self.peers[station].is_dead {
+            return self.unposted.push(slot);
+        }
         self.peers[station].flow.acknowledge(header.receipt);
         if let Kind::Receipt | Kind::Reminder = header.kind {
             self.unposted.push(slot);
@@ -419,7 +473,7 @@ impl Post {
     }
 
     fn is_foreign(&self, peer: &Peer) -> bool {
-        peer.known.is_some_and(|(name, _)| name.job != self.address.job)
+        !peer.is_dead && peer.known.is_some_and(|(name, _)| name.job != self.address.job)
     }
 
     /// Whether the stations of other jobs have all that was sent to them.

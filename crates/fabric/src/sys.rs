@@ -173,6 +173,8 @@ pub struct AvAttr {
 pub struct AvOps {
     _size: usize,
     pub insert: unsafe extern "C" fn(*mut Av, *const u8, usize, *mut u64, u64, Pointer) -> c_int,
+    _insert_by_name: [Pointer; 2],
+    pub remove: unsafe extern "C" fn(*mut Av, *mut u64, usize, u64) -> c_int,
 }
 
 #[derive(Default)]

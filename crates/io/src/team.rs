@@ -8,7 +8,7 @@ use striate_engine::{Buffer, Comm, Error, ErrorKind, FileFault, RequestId, Resul
 use striate_reduce::{Kernel, Op, Scalar};
 
 /// The kinds of error that keep their identity on the way to another rank. The first stands for the rest.
-const KINDS: [ErrorKind; 15] = {
+const KINDS: [ErrorKind; 16] = {
     use {ErrorKind::*, FileFault::*};
     [
         File(Other),
@@ -26,6 +26,7 @@ const KINDS: [ErrorKind; 15] = {
         File(Conversion),
         Argument,
         Resource,
+        Failed,
     ]
 };
 
@@ -65,11 +66,16 @@ impl<'a> Team<'a> {
         Self { comm, blocks: false }
     }
 
+    /// After a death it still waits for the rest, which would else go on using their buffers.
     pub async fn finish_all(self, requests: impl IntoIterator<Item = RequestId>) -> Result {
+        let mut outcome = Ok(());
         for request in requests {
-            if self.blocks { request.finish()? } else { request.completed().await.map(drop)? }
+            match if self.blocks { request.finish() } else { request.completed().await.map(drop) } {
+                Err(error) if !error.is_failure() => return Err(error),
+                finished => outcome = outcome.and(finished),
+            }
         }
-        Ok(())
+        outcome
     }
 
     async fn run(self, collective: Collective<'_>, words: &mut [u64]) -> Result {

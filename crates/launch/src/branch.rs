@@ -10,6 +10,7 @@ use rustix::process::{self, Pid, Signal, WaitStatus};
 
 use crate::channel::{self, Channel, Fault, VERSION, keep_last, unblock};
 use crate::failure::Failure;
+use crate::family::Wards;
 use crate::plan::Plan;
 use crate::protocol::{Down, Up};
 use crate::reach::Reach;
@@ -37,6 +38,7 @@ pub struct Branch {
     /// The indices of the hosts, the agent's own first.
     pub hosts: Vec<u32>,
     pub in_fence: bool,
+    pub wards: Wards,
     /// Messages of output that have not been acknowledged.
     pub outputs_owed: u32,
     name: String,
@@ -76,6 +78,7 @@ impl Branch {
             phase: Phase::Running,
             hosts: hosts.into(),
             in_fence: false,
+            wards: Wards::default(),
             outputs_owed: 0,
             name: host.name.clone(),
             program,

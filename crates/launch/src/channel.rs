@@ -19,7 +19,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// The release, and a number that grows whenever a message changes between releases.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 /// How many ticks make up the time for which a host may be silent.
 pub const TICKS: u32 = 15;
 /// The bytes of a message in one line.

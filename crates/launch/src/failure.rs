@@ -2,10 +2,12 @@
 
 use std::fmt;
 use std::io;
+use std::ops::Range;
 use std::time::Duration;
 
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
+use striate_watch::RankList;
 
 use crate::server::Stage;
 use crate::signals::describe;
@@ -81,6 +83,17 @@ pub enum Failure {
     },
     /// All that an agent knows of a failure that is not its own.
     Elsewhere,
+    /// The loss of a host, with some of its ranks.
+    LostWith {
+        ranks: Range<u32>,
+        failure: Box<Failure>,
+    },
+    /// Another failure, in a job that this one has spawned.
+    Spawned(Box<Failure>),
+    /// The launcher of such a job has ended without a word.
+    LauncherLost,
+    /// The first death, in a job that all ranks have died in.
+    NoSurvivor(Box<Failure>),
 }
 
 impl Failure {
@@ -95,6 +108,14 @@ impl Failure {
     /// The signal, if it is one that the launcher itself got.
     pub fn interruption(&self) -> Option<Signal> {
         if let Failure::Interrupted(number) = self { Signal::from_named_raw(*number) } else { None }
+    }
+
+    /// The rank, if this is only that it has died.
+    pub fn casualty(&self) -> Option<u32> {
+        match *self {
+            Failure::Killed { rank, .. } | Failure::Exited { rank, .. } | Failure::Vanished { rank } => Some(rank),
+            _ => None,
+        }
     }
 
     /// Whether a rank chose to give up, as others may be about to.
@@ -114,7 +135,7 @@ impl Failure {
             Failure::Timeout(_) => 124,
             Failure::Interrupted(signal) => 128 + *signal as u8,
             Failure::Unstarted { status, .. } | Failure::Ended { status, .. } => *status,
-            Failure::On { failure, .. } => failure.status(),
+            Failure::On { failure, .. } | Failure::Spawned(failure) | Failure::NoSurvivor(failure) => failure.status(),
             Failure::Output { is_closed: true, .. } => 128 + libc::SIGPIPE as u8,
             _ => 1,
         }
@@ -172,6 +193,12 @@ impl fmt::Display for Failure {
                  install one release on all hosts, or say where it is with --remote-prefix"
             ),
             Failure::On { host, failure } => write!(f, "on host {host}, {failure}"),
+            Failure::LostWith { ranks, failure } => {
+                write!(f, "{failure}; lost {} with it", RankList(&Vec::from_iter(ranks.clone())))
+            }
+            Failure::Spawned(failure) => write!(f, "in a spawned job, {failure}"),
+            Failure::LauncherLost => f.write_str("the launcher has been killed, and all ranks with it"),
+            Failure::NoSurvivor(_) => f.write_str("no rank has survived"),
             Failure::Elsewhere => f.write_str("the job has failed on another host"),
         }
     }

@@ -4,6 +4,7 @@
 
 mod spread;
 mod start;
+mod survive;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -12,6 +13,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Signal, WaitOptions, WaitStatus};
 use striate_watch::status::Job as Running;
 
+use self::survive::Survival;
 use crate::agent::Trunk;
 use crate::branch::{Branch, Phase};
 use crate::failure::Failure;
@@ -46,6 +48,8 @@ enum Alarm {
     Tick,
     /// Stop waiting for other hosts.
     GiveUp,
+    /// Send the ranks the news that they have had no room for.
+    TellRanks,
     /// Only ends a wait.
     Wake,
 }
@@ -64,6 +68,7 @@ struct Job<'a> {
     /// The rank of each process that has not been reaped. Until then its id cannot name another group.
     running: BTreeMap<i32, u32>,
     alarms: Vec<(Instant, Alarm)>,
+    survival: Survival,
     /// The first thing that ended the job.
     failure: Option<Failure>,
     /// The first rank to exit with an error after `MPI_Finalize`, which does not stop the others.
@@ -86,9 +91,12 @@ impl Job<'_> {
         }
         // Writing can fail too, so the verdict comes afterwards.
         self.write_out();
+        self.settle_survival();
         let spawned = self.plan.options.parent.is_some();
         if let Some(failure) = self.failure.as_ref().filter(|_| spawned) {
             order::tell_parent(failure);
+        } else if self.survival.family.elder.is_some() {
+            // The first job's launcher speaks for this one.
         } else if let Some(failure) = self.failure.as_ref().or(self.late_failure.as_ref()).filter(|f| !f.is_silent()) {
             self.output.say(format_args!("{}{failure}", if spawned { "in a spawned job, " } else { "" }));
             self.write_out();
@@ -127,6 +135,7 @@ impl Job<'_> {
         let local = interests.len();
         self.input.interests(&mut interests);
         self.branches.iter().for_each(|branch| branch.interests(&mut interests));
+        self.survival.family.interests(&mut interests);
         self.trunk.iter().filter(|trunk| !trunk.is_lost).for_each(|trunk| trunk.channel.interests(&mut interests));
         let wait = until.and_then(|when| Timespec::try_from(when.saturating_duration_since(Instant::now())).ok());
         // An interrupted wait reports nothing ready, and the loop comes round again.
@@ -139,6 +148,7 @@ impl Job<'_> {
         }
         if called || self.trunk.as_ref().is_some_and(|trunk| !trunk.unread.is_empty()) {
             self.listen();
+            self.listen_to_family();
         }
         if (printed || self.output.deadline().is_some())
             && let Err(error) = self.output.relay()
@@ -159,8 +169,10 @@ impl Job<'_> {
         for rank in self.links.ready() {
             match self.links.has_vanished(rank) {
                 Ok(false) => {}
+                // Others wait to hear of it, and the cause is less urgent.
+                Ok(true) if self.plan.options.survive => self.fail_or_mourn(Failure::Vanished { rank }),
                 Ok(true) => self.set_alarm(LAST_WORDS, Alarm::Vanished(rank)),
-                Err(failure) => self.fail_here(failure),
+                Err(failure) => self.fail_or_mourn(failure),
             }
         }
     }
@@ -178,6 +190,7 @@ impl Job<'_> {
             }
             Alarm::Vanished(rank) => self.fail_here(Failure::Vanished { rank }),
             Alarm::Send(signal) => self.send(signal),
+            Alarm::TellRanks => self.tell_ranks(),
             Alarm::Tick => self.tick(),
             Alarm::GiveUp => self.branches.iter_mut().for_each(Branch::dismiss),
             Alarm::Wake => {}
@@ -204,13 +217,15 @@ impl Job<'_> {
                 while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
                     self.on_shell_exit(pid, status);
                     if let Err(failure) = self.on_child(pid.as_raw_nonzero().get(), status) {
-                        self.fail_here(failure);
+                        self.fail_or_mourn(failure);
                     }
                 }
             }
             Signal::TTIN => {}
             // Slurm signals every agent itself.
             Signal::USR1 | Signal::USR2 | Signal::CONT | Signal::TSTP if self.trunk.is_some() => self.send_here(signal),
+            // A host that shuts down is one that dies.
+            _ if self.trunk.is_some() && self.plan.options.survive => self.lose_trunk(),
             _ if self.trunk.is_some() => self.fail_here(Failure::Interrupted(signal.as_raw())),
             Signal::USR1 | Signal::USR2 | Signal::CONT => self.send(signal),
             Signal::TSTP => {

@@ -12,6 +12,7 @@ mod cluster;
 mod deal;
 mod events;
 mod failure;
+mod family;
 mod hostfile;
 mod hosts;
 mod input;

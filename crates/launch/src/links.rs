@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 
-use rustix::event::PollFlags;
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags};
 use rustix::process::{self, Pid, PidfdFlags};
@@ -28,6 +28,8 @@ struct Link {
     received: Lines,
     /// The process that called `MPI_Init`, if it is another.
     speaker: Option<Speaker>,
+    /// How many lines of news it has been sent.
+    told: usize,
 }
 
 enum Speaker {
@@ -54,6 +56,8 @@ pub struct Links {
     listener: Option<UnixListener>,
     /// Connections that have not yet said which rank they are.
     callers: Vec<OwnedFd>,
+    /// The lines on ranks that are gone.
+    news: Vec<String>,
 }
 
 impl Links {
@@ -62,12 +66,20 @@ impl Links {
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(address)?)?;
         listener.set_nonblocking(true)?;
         events.add(&listener, LISTENER)?;
-        Ok(Links { server, links: BTreeMap::new(), events, listener: Some(listener), callers: Vec::new() })
+        Ok(Links {
+            server,
+            links: BTreeMap::new(),
+            events,
+            listener: Some(listener),
+            callers: Vec::new(),
+            news: Vec::new(),
+        })
     }
 
     pub fn add(&mut self, rank: u32, leader: Pid, socket: OwnedFd) -> io::Result<()> {
         self.events.add(&socket, rank.into())?;
-        self.links.insert(rank, Link { leader, socket: Some(socket), received: Lines::default(), speaker: None });
+        self.links
+            .insert(rank, Link { leader, socket: Some(socket), received: Lines::default(), speaker: None, told: 0 });
         Ok(())
     }
 
@@ -120,6 +132,38 @@ impl Links {
             server.release(puts, send);
             Ok(())
         })
+    }
+
+    /// Gives a rank up, and says whether that is new. A program that has outlived its wrapper is killed first.
+    pub fn bury(&mut self, rank: u32) -> bool {
+        const DYING: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
+        if let Some(Speaker::Watched(pidfd)) = self.link(rank).speaker.take() {
+            let _ = process::pidfd_send_signal(&pidfd, process::Signal::KILL);
+            let _ = rustix::event::poll(&mut [PollFd::new(&pidfd, PollFlags::IN)], Some(&DYING));
+        }
+        self.link(rank).socket = None;
+        self.server.bury(rank)
+    }
+
+    pub fn add_news(&mut self, line: String) {
+        self.news.push(line);
+    }
+
+    /// Sends each rank as much news as it takes now, and says whether that was all.
+    pub fn send_news(&mut self) -> bool {
+        for Link { socket, told, .. } in self.links.values_mut() {
+            // A line is too short to be sent in part.
+            let send =
+                |socket, line: &String| net::send(socket, line.as_bytes(), SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+            let is_sent = |line: &&String| socket.as_ref().is_none_or(|socket| send(socket, line) != Err(Errno::AGAIN));
+            *told += self.news[*told..].iter().take_while(is_sent).count();
+        }
+        let is_all = self.links.values().all(|link| link.told == self.news.len());
+        if is_all {
+            self.news.clear();
+            self.links.values_mut().for_each(|link| link.told = 0);
+        }
+        is_all
     }
 
     fn link(&mut self, rank: u32) -> &mut Link {

@@ -50,6 +50,9 @@ pub struct Options {
     pub(crate) notes: Vec<String>,
     /// The port and the family of whoever spawned the job, and so hears of its failure in the user's place.
     pub(crate) parent: Option<(u64, u64)>,
+    /// Whether the job goes on when ranks die, and if it is a spawned one, where its launcher reports.
+    pub(crate) survive: bool,
+    pub(crate) elder: Option<String>,
     pub(crate) dealt: Dealt,
     /// Present if other hosts are named, whether or not they have ranks.
     pub(crate) reach: Option<Reach>,
@@ -260,6 +263,11 @@ impl Parser {
             "timeout" => self.timeout = Some(self.text().and_then(|text| seconds(&self.flag, &text))?),
             "q" | "quiet" => self.options.quiet = true,
 
+            "survive" | "disable-auto-cleanup" | "enable-recovery" => self.options.survive = true,
+            "with-ft" => match self.text()?.to_lowercase().as_str() {
+                "ulfm" | "mpi" => self.options.survive = true,
+                other => refuse!("{} knows only \"ulfm\", not {other:?}", self.flag),
+            },
             "check" => self.set_for_ranks("STRIATE_CHECK", "1"),
             "verbose-comm" => self.set_for_ranks("STRIATE_VERBOSE", "1"),
             "no-hang-report" => self.set_for_ranks("STRIATE_HANG_REPORT", "off"),
@@ -343,8 +351,10 @@ impl Parser {
         Ok(())
     }
 
-    fn finish(self) -> Result<Options> {
+    fn finish(mut self) -> Result<Options> {
         let mut options = self.options;
+        // A host takes with it those that are reached through it.
+        self.cluster.wishes.fanout = self.cluster.wishes.fanout.or(options.survive.then_some(u32::MAX));
         if options.apps.is_empty() || self.dangling {
             refuse!("no program to run; try: mpiexec -n 4 ./program");
         }

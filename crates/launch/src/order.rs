@@ -7,9 +7,9 @@ use std::path::Path;
 
 use rustix::process::{self, Pid, Signal};
 use rustix::thread::{sched_getaffinity, sched_setaffinity};
-use striate_boot::Ticket;
 use striate_boot::spawn::{Order, Program};
 use striate_boot::wire::Message;
+use striate_boot::{Ticket, survival};
 
 use crate::cluster::only_here;
 use crate::deal::{Dealt, Pool, Rules};
@@ -19,8 +19,12 @@ use crate::text::{MOST_RANKS, variable};
 use crate::{Result, Trying, hosts, refuse};
 
 /// Runs the job whose order is on standard input, and gives the launcher's exit status.
-pub fn run_spawned(prefix: &Path) -> u8 {
-    read_order().and_then(|options| crate::run(&options, prefix)).unwrap_or_else(|error| {
+///
+/// Without the `prefix` of an installed tree, its programs are not redirected to Striate's libraries.
+pub fn run_spawned(prefix: Option<&Path>) -> u8 {
+    let run =
+        |options| crate::run(&Options { no_redirect: prefix.is_none(), ..options }, prefix.unwrap_or(Path::new("/")));
+    read_order().and_then(run).unwrap_or_else(|error| {
         tell_parent(&error);
         error.status()
     })
@@ -33,7 +37,14 @@ pub fn tell_parent(failure: impl std::fmt::Display) {
 }
 
 fn read_order() -> Result<Options> {
-    process::set_parent_process_death_signal(Some(Signal::KILL)).trying("follow the parent")?;
+    let word = |name| variable(Ticket::VARIABLE).and_then(|ticket| Some(Message(&ticket).field(name)?.to_owned()));
+    let elder = word(survival::WORD);
+    if elder.is_none() {
+        process::set_parent_process_death_signal(Some(Signal::KILL)).trying("follow the parent")?;
+    } else {
+        // The parent's launcher kills its ranks' process groups when it ends, which may be before this one.
+        process::setpgid(None, None).trying("leave the parent's process group")?;
+    }
     let mut bytes = Vec::new();
     std::io::stdin().read_to_end(&mut bytes).trying("read the order")?;
     let Some(Order { asker, parent, universe_size, programs }) = Order::decode(&bytes) else {
@@ -43,7 +54,7 @@ fn read_order() -> Result<Options> {
         refuse!("the process that ordered the job has ended");
     }
     unbind();
-    let reach = variable(Ticket::VARIABLE).and_then(|ticket| Reach::from_word(Message(&ticket).field(Reach::WORD)?));
+    let reach = word(Reach::WORD).and_then(|word| Reach::from_word(&word));
     let pools =
         programs.iter().map(|program| program.hosts.as_ref().map(|list| pool(list, reach.as_ref())).transpose());
     let pools = pools.collect::<Result<Vec<_>>>()?;
@@ -53,6 +64,8 @@ fn read_order() -> Result<Options> {
         parent: Some((parent.port, parent.family)),
         quiet: true,
         reach,
+        survive: elder.is_some(),
+        elder,
         ..Options::default()
     };
     if !(1..=MOST_RANKS).contains(&options.size()) {

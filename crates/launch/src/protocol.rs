@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
+use crate::family::Tidings;
 use crate::plan::Plan;
 use crate::server::{Absence, Puts};
 use crate::sink::Piece;
@@ -31,6 +32,8 @@ pub enum Down {
     Failing,
     /// All ranks of the job have ended.
     Finish,
+    /// A line for every rank, on others that are gone.
+    Gone(String),
 }
 
 /// From an agent, for its own host and all below it.
@@ -49,4 +52,5 @@ pub enum Up {
     Idle,
     /// Nothing is left running, and nothing more will be sent.
     Done,
+    Tidings(Tidings),
 }

@@ -11,7 +11,7 @@ use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CpuSet;
 use striate_boot::spawn::Parent;
-use striate_boot::{Ticket, lifeline, mapping};
+use striate_boot::{Ticket, lifeline, mapping, survival};
 
 use crate::plan::Plan;
 use crate::program::Program;
@@ -34,6 +34,7 @@ pub struct Starter {
     /// What follows the ticket in a job that knows of other hosts.
     ticket_end: String,
     address: String,
+    elder: Option<String>,
     mapping: String,
     size: u32,
     local_size: usize,
@@ -59,7 +60,7 @@ pub fn reserve_files(size: u32, shells: usize) -> Result<Rlimit> {
 impl Starter {
     pub fn new(
         Plan { options, name, .. }: &Plan,
-        host: Option<u32>,
+        (host, is_agent): (Option<u32>, bool),
         local_size: usize,
         universe_size: u32,
         file_limit: Rlimit,
@@ -75,7 +76,11 @@ impl Starter {
             ticket_end = format!(" {}={address} {}={hosts}", Ticket::ADDRESS, Ticket::HOSTS);
         }
         ticket_end.extend(options.reach.iter().map(|reach| format!(" {}={}", Reach::WORD, reach.to_word())));
+        let elder =
+            options.elder.clone().filter(|_| !is_agent).or(options.survive.then(|| format!("{address}-family")));
+        ticket_end.extend(elder.iter().map(|elder| format!(" {}={elder}", survival::WORD)));
         Ok(Starter {
+            elder,
             ticket: Ticket {
                 job: name.clone(),
                 appnum: 0,
@@ -102,6 +107,11 @@ impl Starter {
     /// Where ranks whose wrapper closed `PMI_FD` will call.
     pub fn address(&self) -> &str {
         &self.address
+    }
+
+    /// Where the launchers of spawned jobs will call, in a job that survives deaths.
+    pub fn elder(&self) -> Option<&str> {
+        self.elder.as_deref()
     }
 
     /// The hosts of all ranks, as PMI writes them.

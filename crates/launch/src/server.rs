@@ -31,6 +31,7 @@ struct Client {
     /// Whether it speaks the dialect of [`striate_boot::wire`].
     native: bool,
     in_fence: bool,
+    is_dead: bool,
 }
 
 /// One host's ranks, their fence, and a copy of the whole job's keys.
@@ -42,6 +43,7 @@ pub struct Server {
     /// What was put since the last fence, here and on the hosts below.
     fresh: Puts,
     in_fence: usize,
+    dead: usize,
     /// A rank of any host that can join no fence.
     absent: Option<Absence>,
     /// Whether any rank has initialised.
@@ -51,7 +53,9 @@ pub struct Server {
 impl Server {
     /// `ranks` has each rank of this host with the index of its program, and `hosts` is the job's [`mapping`].
     pub fn new(job: &str, universe_size: u32, ranks: &[(u32, u32)], hosts: &str) -> Server {
-        let client = |&(rank, appnum)| (rank, Client { appnum, stage: Stage::Started, native: false, in_fence: false });
+        let client = |&(rank, appnum)| {
+            (rank, Client { appnum, stage: Stage::Started, native: false, in_fence: false, is_dead: false })
+        };
         Server {
             job: job.into(),
             universe_size,
@@ -60,6 +64,7 @@ impl Server {
             values: (hosts.len() < VALUE_MAX).then(|| (mapping::KEY.into(), hosts.into())).into_iter().collect(),
             fresh: Puts::new(),
             in_fence: 0,
+            dead: 0,
             absent: None,
             uses_mpi: false,
         }
@@ -124,9 +129,17 @@ impl Server {
         Ok(())
     }
 
-    /// Whether all ranks of this host are in a fence.
+    /// Whether all living ranks of this host are in a fence.
     pub fn is_fenced(&self) -> bool {
-        self.in_fence == self.clients.len()
+        self.in_fence + self.dead == self.clients.len()
+    }
+
+    /// Lets fences do without a rank, and says whether that is new.
+    pub fn bury(&mut self, rank: u32) -> bool {
+        let client = self.clients.get_mut(&rank).expect("only ranks of this host are buried");
+        self.in_fence -= usize::from(std::mem::take(&mut client.in_fence));
+        self.dead += usize::from(!client.is_dead);
+        !std::mem::replace(&mut client.is_dead, true)
     }
 
     /// Adds what other hosts have put.

@@ -80,6 +80,11 @@ impl<P: Copy> Inbox<P> {
         self.rings.get_mut((*self.by_writer.get(writer as usize)?)? as usize)
     }
 
+    /// The index of that ring.
+    pub fn index_of(&self, writer: u32) -> Option<usize> {
+        Some((*self.by_writer.get(writer as usize)?)? as usize)
+    }
+
     /// A ring by its index.
     #[inline(always)]
     pub fn ring(&mut self, index: usize) -> &mut Receiver<P> {

@@ -27,4 +27,6 @@ pub struct Mailbox {
     /// For each channel, the card of the last ring that asked to be watched; each links to the one before.
     pub(crate) doors: [Padded<AtomicU64>; 2],
     pub(crate) identity: Identity,
+    /// The rank has finalised, so its end is no death.
+    pub has_finished: AtomicBool,
 }

@@ -10,13 +10,16 @@ const TIMEOUT: u64 = 300;
 
 pub fn expand(arguments: TokenStream, mut body: ItemFn) -> Result<TokenStream> {
     let (mut ranks, mut timeout): (Option<Expr>, Expr) = (None, syn::parse_quote!(#TIMEOUT));
+    let mut survive = false;
     let parser = syn::meta::parser(|meta| {
         if meta.path.is_ident("ranks") {
             ranks = Some(meta.value()?.parse()?);
         } else if meta.path.is_ident("timeout") {
             timeout = meta.value()?.parse()?;
+        } else if meta.path.is_ident("survive") {
+            survive = true;
         } else {
-            return Err(meta.error("expected `ranks` or `timeout`"));
+            return Err(meta.error("expected `ranks`, `timeout` or `survive`"));
         }
         Ok(())
     });
@@ -35,7 +38,7 @@ pub fn expand(arguments: TokenStream, mut body: ItemFn) -> Result<TokenStream> {
             static BEFORE_MAIN: extern "C" fn() = ::striate::__testing::launch_if_asked;
             #body
             let path = ::core::concat!(::core::module_path!(), "::", ::core::stringify!(#name));
-            ::striate::__testing::test(path, #ranks, #timeout, #name);
+            ::striate::__testing::test(path, #ranks, (#timeout, #survive), #name);
         }
     })
 }

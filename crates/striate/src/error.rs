@@ -26,13 +26,17 @@ pub enum ErrorKind {
     Io,
     /// A value could not be encoded or decoded, or a file is damaged.
     Format,
+    /// A rank has died that the call needs, in a job that [survives](crate::run_surviving) that.
+    Failed,
+    /// The communicator has been [revoked](crate::Comm::revoke).
+    Revoked,
 }
 
 impl ErrorKind {
     /// All kinds, so that one can travel as its index.
-    pub(crate) const ALL: [Self; 9] = {
+    pub(crate) const ALL: [Self; 11] = {
         use ErrorKind::*;
-        [Startup, Resource, Argument, Type, Length, Bounds, Disagreement, Io, Format]
+        [Startup, Resource, Argument, Type, Length, Bounds, Disagreement, Io, Format, Failed, Revoked]
     };
 }
 
@@ -54,6 +58,11 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         self.0.0
     }
+
+    /// Whether it comes of a death or a revocation, from which a program can recover by [shrinking](crate::Comm::shrink).
+    pub fn is_failure(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Failed | ErrorKind::Revoked)
+    }
 }
 
 impl fmt::Debug for Error {
@@ -67,10 +76,12 @@ impl From<engine::Error> for Error {
     #[cold]
     fn from(cause: engine::Error) -> Self {
         let kind = match cause.kind() {
-            engine::ErrorKind::Startup => ErrorKind::Startup,
+            engine::ErrorKind::Startup | engine::ErrorKind::Spawn | engine::ErrorKind::Port => ErrorKind::Startup,
             engine::ErrorKind::Resource | engine::ErrorKind::Network => ErrorKind::Resource,
             engine::ErrorKind::Truncated => ErrorKind::Length,
             engine::ErrorKind::Range => ErrorKind::Bounds,
+            engine::ErrorKind::Failed => ErrorKind::Failed,
+            engine::ErrorKind::Revoked => ErrorKind::Revoked,
             _ => ErrorKind::Argument,
         };
         Self::new(kind, cause)

@@ -23,8 +23,32 @@ const PANICKED: i32 = 101;
 ///
 /// An error or a panic on one rank ends all of them, and its message is shown.
 pub fn run(ranks: usize, body: impl FnOnce(&Comm) -> Result<(), Box<dyn std::error::Error>>) -> ExitCode {
+    run_with(ranks, &[], body)
+}
+
+/// Like [`run`], in a job that goes on when ranks die. Under a launcher, that needs `striate run --survive`.
+///
+/// An error or a panic still ends all ranks. See [`Comm::shrink`] and what is beside it.
+pub fn run_surviving(ranks: usize, body: impl FnOnce(&Comm) -> Result<(), Box<dyn std::error::Error>>) -> ExitCode {
+    run_with(ranks, &["--survive"], body)
+}
+
+/// Runs the job that [`Comm::grow`] has ordered, if this process was started for that.
+pub(crate) fn launch_if_ordered() {
+    if striate_boot::spawn::is_asked_to_launch() {
+        std::process::exit(striate_launch::run_spawned(None).into());
+    }
+}
+
+fn run_with(
+    ranks: usize,
+    options: &[&str],
+    body: impl FnOnce(&Comm) -> Result<(), Box<dyn std::error::Error>>,
+) -> ExitCode {
+    launch_if_ordered();
     let is_rank = engine::job().is_some() || striate_boot::is_launched();
-    let status = if is_rank || ranks == 1 { run_rank(body).map(|()| 0) } else { launch(ranks, &[]) };
+    let status =
+        if is_rank || ranks == 1 && options.is_empty() { run_rank(body).map(|()| 0) } else { launch(ranks, options) };
     ExitCode::from(status.unwrap_or_else(|error| {
         eprintln!("striate: {error}");
         1
@@ -33,7 +57,8 @@ pub fn run(ranks: usize, body: impl FnOnce(&Comm) -> Result<(), Box<dyn std::err
 
 pub(crate) fn run_rank(body: impl FnOnce(&Comm) -> Result<(), Box<dyn std::error::Error>>) -> Result<()> {
     let job = Job::join()?;
-    if let Err(error) = or_abort(|| body(job.world())) {
+    let all = crate::failure::join_elders();
+    if let Err(error) = or_abort(|| body(all.as_ref().unwrap_or(job.world()))) {
         let causes = std::iter::successors(Some(&*error), |error| error.source()).map(ToString::to_string);
         job.world().abort(1, causes.collect::<Vec<_>>().join(": "));
     }

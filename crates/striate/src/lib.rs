@@ -24,6 +24,7 @@
 //! | get, put and atomics | [`Window`], [`Selection`] |
 //! | distributed arrays | [`DistArray`], [`Axis`], [`section!`], [`Plan`], [`upc`] |
 //! | unstructured meshes | [`Ghosts`] |
+//! | ranks that die | [`run_surviving`], [`Comm::shrink`], [`Comm::gather_survivors`] |
 //! | seeing how data is laid out | [`explain`] |
 //! | C libraries that use MPI | `MpiComm`, with the feature `mpi` |
 //!
@@ -35,6 +36,7 @@ mod collective;
 mod comm;
 mod data;
 mod error;
+mod failure;
 mod ghosts;
 mod job;
 mod message;
@@ -65,6 +67,7 @@ pub use striate_macros::Plain;
 /// |---|---|
 /// | `ranks = 4`, `ranks = 1..=7`, `ranks = [2, 5]` | The size of the job, or of each of several jobs. |
 /// | `timeout = 60` | The seconds after which a job fails. The default is 300. |
+/// | `survive` | The job goes on when ranks die, and passes if those that are left do. |
 ///
 /// ```
 /// #[striate::test(ranks = 4)]
@@ -81,8 +84,9 @@ pub use self::array::{
 pub use self::comm::Comm;
 pub use self::data::{Data, DataMut, explain};
 pub use self::error::{Error, ErrorKind, Result};
+pub use self::failure::{Partial, is_newcomer};
 pub use self::ghosts::Ghosts;
-pub use self::job::{Job, run};
+pub use self::job::{Job, run, run_surviving};
 pub use self::message::{Any, Envelope, Source, Tag};
 #[cfg(feature = "mpi")]
 pub use self::mpi::MpiComm;

@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use crate::Comm;
 use crate::job::{launch, run_rank};
 
-/// Holds the number of ranks and the timeout for the launcher, and [`RANK`] for its ranks.
+/// Holds the number of ranks and options for the launcher, and [`RANK`] for its ranks.
 const ROLE: &str = "STRIATE_TEST_ROLE";
 const RANK: &str = "rank";
 /// Each rank's last line. The harness succeeds also if it finds no such test.
@@ -62,15 +62,17 @@ fn exit(status: crate::Result<u8>) -> ! {
 
 /// Becomes the launcher of a test's job, if this process was started for that.
 pub extern "C" fn launch_if_asked() {
+    crate::job::launch_if_ordered();
     let role = std::env::var(ROLE).unwrap_or_default();
-    if let Some((Ok(ranks), timeout)) = role.split_once(' ').map(|(ranks, timeout)| (ranks.parse(), timeout)) {
-        exit(launch(ranks, &["--timeout", timeout, "--bind-to", "none", "-genv", ROLE, RANK]));
+    if let Some((Ok(ranks), options)) = role.split_once(' ').map(|(ranks, options)| (ranks.parse(), options)) {
+        let options: Vec<_> = options.split_whitespace().chain(["--bind-to", "none", "-genv", ROLE, RANK]).collect();
+        exit(launch(ranks, &options));
     }
 }
 
 /// Runs the test at `path`, which begins with its crate.
 #[track_caller]
-pub fn test<V: Verdict>(path: &str, sizes: impl Sizes, timeout: u64, body: fn(&Comm) -> V) {
+pub fn test<V: Verdict>(path: &str, sizes: impl Sizes, (timeout, survive): (u64, bool), body: fn(&Comm) -> V) {
     if std::env::var_os(ROLE).is_some_and(|role| role == RANK) {
         let outcome = run_rank(|world| body(world).failure().map_or(Ok(()), |failure| Err(failure.into())));
         exit(outcome.map(|()| eprintln!("\n{PASSED}")).map(|()| 0));
@@ -80,7 +82,8 @@ pub fn test<V: Verdict>(path: &str, sizes: impl Sizes, timeout: u64, body: fn(&C
     for ranks in sizes {
         let mut job = Command::new(std::env::current_exe().expect("the test program can be found"));
         job.args([name, "--exact", "--include-ignored", "--nocapture", "--quiet"]).stdin(Stdio::null());
-        let ended = job.env(ROLE, format!("{ranks} {timeout}")).output().expect("the test program can be started");
+        let role = format!("{ranks} --timeout {timeout} {}", if survive { "--survive" } else { "" });
+        let ended = job.env(ROLE, role).output().expect("the test program can be started");
         let (stdout, stderr) = (String::from_utf8_lossy(&ended.stdout), String::from_utf8_lossy(&ended.stderr));
         let own = |text: &str| -> String {
             text.split_inclusive('\n')
@@ -88,7 +91,7 @@ pub fn test<V: Verdict>(path: &str, sizes: impl Sizes, timeout: u64, body: fn(&C
                 .collect()
         };
         print!("{}", own(&stdout));
-        let passed = ended.status.success() && stderr.matches(PASSED).count() == ranks;
+        let passed = ended.status.success() && stderr.matches(PASSED).count() >= if survive { 1 } else { ranks };
         assert!(passed, "the job of {ranks} ranks failed ({}):\n{}", ended.status, own(&stderr));
         eprint!("{}", own(&stderr));
     }

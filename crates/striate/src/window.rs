@@ -14,7 +14,7 @@ use striate_layout::Layout;
 use crate::comm::{agree, digest};
 use crate::job::or_abort;
 use crate::plain::stamp;
-use crate::{Comm, Plain, Remote, Result};
+use crate::{Comm, Error, ErrorKind, Plain, Remote, Result};
 
 /// A flat buffer on each rank, which the others can read and write during an [`access`](Self::access). At other
 /// times it is a slice of this rank's elements. Dropping it is not collective.
@@ -93,13 +93,20 @@ impl<T: Plain> Window<T> {
         body: impl FnOnce(&Self) -> Result<R>,
     ) -> Result<R> {
         // A context names one window in the whole job, and is even.
-        agree(self.engine.comm(), call, [source.map_or(1, |source| source.engine.comm().context()), arguments])?;
+        let lent = source.map_or(1, |source| source.engine.comm().context());
+        agree(self.engine.comm(), call, [lent, arguments]).map_err(|error| self.break_off(call, error))?;
         let outcome = or_abort(|| body(self));
-        if let Err(error) = self.engine.flush_all(false).and_then(|()| self.engine.comm().barrier()) {
-            // Others may still be writing to memory that the caller is about to get back.
+        let ended = self.engine.flush_all(false).and(self.engine.comm().barrier());
+        ended.map_err(|error| self.break_off(call, error.into())).and(outcome)
+    }
+
+    /// Makes sure after an error in an epoch that nobody writes to the memory that the caller is about to get back.
+    #[cold]
+    fn break_off(&self, call: &str, error: Error) -> Error {
+        if error.kind() != ErrorKind::Disagreement && self.engine.seclude().is_err() {
             engine::abort(1, &format!("cannot end `{call}`: {error}"));
         }
-        outcome
+        error
     }
 
     pub(crate) fn engine(&self) -> &rma::Window {

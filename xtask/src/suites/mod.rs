@@ -6,6 +6,7 @@ mod benchmarks;
 mod clusters;
 mod fetch;
 mod fortran;
+mod kills;
 mod mpi4py;
 mod mpich;
 mod report;
@@ -57,6 +58,8 @@ pub enum Suite {
     Hydra,
     /// Jobs under Open MPI's launcher.
     OpenMpi,
+    /// So many jobs whose ranks are killed, on one host or across several.
+    Kills(u32, bool),
     /// Jobs under Slurm.
     Slurm,
 }
@@ -71,6 +74,7 @@ impl Suite {
             .chain([1, 2, 3, 5].map(Self::Mpi4py))
             .chain(["auto", "fabric"].into_iter().flat_map(|way| [1, 2, 4].map(|ranks| Self::Shmem4py(ranks, way))))
             .chain([Self::Mpi4pyAbi, Self::Abi, Self::Wheel, Self::Imb, Self::Netpipe, Self::H5py, Self::Petsc])
+            .chain([Self::Kills(900, false), Self::Kills(100, true)])
             .chain([Self::ManyHosts(5, 2), Self::ManyHosts(16, 16), Self::Hydra, Self::OpenMpi, Self::Slurm])
             .collect();
         if names.is_empty() {
@@ -106,6 +110,7 @@ impl Suite {
             Self::ManyHosts(hosts, each) => format!("many-hosts/{}", hosts as usize * each),
             Self::Hydra => "launchers/hydra".into(),
             Self::OpenMpi => "launchers/open-mpi".into(),
+            Self::Kills(_, across) => format!("kills/{}", if across { "hosts" } else { "one-host" }),
             Self::Slurm => "slurm".into(),
         }
     }
@@ -128,6 +133,7 @@ impl Suite {
             Self::ManyHosts(hosts, each) => clusters::many_hosts(site, hosts, each),
             Self::Hydra => clusters::hydra(site),
             Self::OpenMpi => clusters::open_mpi(site),
+            Self::Kills(runs, across) => kills::run(site, runs, across),
             Self::Slurm => slurm::run(site),
         }
     }

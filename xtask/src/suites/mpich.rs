@@ -13,8 +13,8 @@ const VERSION: &str = "4.0.2";
 
 /// The folders that test the C interface.
 pub const FOLDERS: &[&str] = &[
-    "attr", "coll", "comm", "datatype", "errhan", "errors", "group", "info", "init", "io", "mpi_t", "part", "pt2pt",
-    "rma", "spawn", "threads", "topo",
+    "attr", "coll", "comm", "datatype", "errhan", "errors", "ft", "group", "info", "init", "io", "mpi_t", "part",
+    "pt2pt", "rma", "spawn", "threads", "topo",
 ];
 
 /// The folders that test the Fortran interfaces.
@@ -73,7 +73,7 @@ fn prepare(site: &Site, fortran: bool) -> Result<PathBuf> {
         } else {
             configure.arg("--disable-fortran");
         }
-        step(configure.args(["--enable-threads=multiple", "--enable-xfail", "CFLAGS=-O0"]))?;
+        step(configure.args(["--enable-threads=multiple", "--enable-xfail", "--enable-ft-tests", "CFLAGS=-O0"]))?;
         // Otherwise the tests' threads meet at a barrier that spins, which takes minutes when they outnumber the cores.
         step(Command::new("make").arg("CPPFLAGS=-DHAVE_PTHREAD_BARRIER_INIT").current_dir(root.join("util")))?;
         // Tests with large datatypes spend most of their time filling and checking buffers in this library.

@@ -24,8 +24,9 @@ pub use self::run::{Reduction, UserReduction};
 pub use self::settings::{FILE_VARIABLE, load, machine};
 use crate::comm::Route;
 use crate::host::host;
+use crate::roster::Listing;
+use crate::watch;
 use crate::watch::check::collectives::Form;
-use crate::watch::{self, Listing};
 use crate::{Buffer, Comm, RequestId, Result, jobs};
 
 /// Blocking, nonblocking and persistent calls each go round so many tags of their own. As under MPICH, ranks may then
@@ -76,15 +77,16 @@ pub(crate) struct PerComm {
     persistent_calls: AtomicU32,
     planner: Guarded<Option<Box<Planner>>>,
     pub watched_calls: AtomicU64,
+    pub agreements: AtomicU64,
     pub is_internal: AtomicBool,
     _listing: Listing,
 }
 
 impl PerComm {
     pub fn new(route: &Route) -> Self {
-        let (calls, started_calls, persistent_calls, watched_calls, is_internal) = Default::default();
+        let (calls, started_calls, persistent_calls, watched_calls, agreements, is_internal) = Default::default();
         let (planner, _listing) = (Guarded::new(None), Listing::new(route));
-        Self { calls, started_calls, persistent_calls, planner, watched_calls, is_internal, _listing }
+        Self { calls, started_calls, persistent_calls, planner, watched_calls, agreements, is_internal, _listing }
     }
 }
 

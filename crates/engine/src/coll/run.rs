@@ -10,10 +10,10 @@ use striate_schedule::{Place, Schedule, Side, Span, Step};
 use crate::comm::Route;
 use crate::error::room_for;
 use crate::p2p::{Combine, Key};
-use crate::request::{Heir, Recipe};
+use crate::request::{Heir, Partner, Recipe};
 use crate::state::{self, Locked, State};
 use crate::watch::{Awaited, awaits};
-use crate::{Buffer, Comm, Mode, PeerId, RequestId, Result, wait};
+use crate::{Buffer, Comm, Error, Mode, PeerId, RequestId, Result, wait};
 
 /// Scratch memory up to this size is kept for the next collective, which then takes no page faults.
 const KEPT_SCRATCH: usize = 32 << 20;
@@ -191,13 +191,47 @@ impl Run {
         }
     }
 
+    /// Whether a death or a revocation ends the run. No step may then pass on what has not come.
+    #[inline(always)]
+    fn must_give_up(&self, state: &mut State, route: &Route) -> Result<bool> {
+        #[cold]
+        fn review(state: &mut State, request: u32, route: &Route) -> Result<bool> {
+            let is_blocked = |state: &mut State| state.requests[request].remaining > 1;
+            // Looking for messages may fail a transfer, so this goes round until the error stays as it was.
+            loop {
+                let failed = state.requests[request].error.clone().filter(Error::is_failure);
+                match state.review_collective((route.context + 1, route), failed.as_ref(), is_blocked)? {
+                    Some(error) => break state.requests[request].error = Some(error),
+                    None if state.requests[request].error.as_ref().is_some_and(Error::is_failure) => {}
+                    None => return Ok(false),
+                }
+            }
+            Ok(true)
+        }
+        let is_in_doubt = state.failures.any || state.requests[self.request].error.is_some();
+        if is_in_doubt { review(state, self.request, route) } else { Ok(false) }
+    }
+
+    /// Ends the run, once no transfer refers to its memory.
+    #[cold]
+    fn give_up(&mut self, state: &State) -> Advance {
+        if state.requests[self.request].remaining > 1 {
+            return Advance::Blocked;
+        }
+        self.folds.clear();
+        self.staged.clear();
+        Advance::Done
+    }
+
     /// Runs steps until one must wait, or call the user.
     #[inline(always)]
     fn advance(&mut self, state: &mut State, script: Script) -> Result<Advance> {
         let Script { route, schedule, operands, .. } = script;
         let (heir, key) = (Heir::Parent(self.request), |source| script.key(source));
+        let sender = |from| Partner::Peer(route.resolve(from).0);
         loop {
             let fold = match schedule.steps.get(self.next) {
+                None | Some(Step::Wait) if self.must_give_up(state, route)? => return Ok(self.give_up(state)),
                 None | Some(Step::Wait) if state.requests[self.request].remaining > 1 => return Ok(Advance::Blocked),
                 None | Some(Step::Wait) if !self.folds.is_empty() => Some(self.folds.remove(0)),
                 None => {
@@ -216,12 +250,14 @@ impl Run {
                         Step::Recv { from, into } if operands.exact => {
                             let receive = state.requests.add(0, heir)?;
                             (state.requests[receive].buffer, state.requests[receive].exact) = (buffer(into), true);
-                            state.start_receive(receive, key(from)).map(|()| None)?
+                            state.start_receive(receive, key(from), sender(from)).map(|()| None)?
                         }
-                        Step::Recv { from, into } => state.receive(key(from), &buffer(into), 0, heir).map(|_| None)?,
+                        Step::Recv { from, into } => {
+                            state.receive(key(from), sender(from), &buffer(into), 0, heir).map(|_| None)?
+                        }
                         Step::RecvReduce { from, with, into, incoming } => {
                             let (with, into) = (buffer(with), buffer(into));
-                            self.receive_and_reduce(state, key(from), operands, (with, into), incoming)
+                            self.receive_and_reduce(state, (key(from), sender(from)), operands, (with, into), incoming)
                                 .map(|()| None)?
                         }
                         Step::Copy { from, into } => {
@@ -252,7 +288,7 @@ impl Run {
     fn receive_and_reduce(
         &mut self,
         state: &mut State,
-        key: Key,
+        (key, from): (Key, Partner),
         operands: Operands,
         (with, into): (Buffer, Buffer),
         incoming: Side,
@@ -272,7 +308,7 @@ impl Run {
                 self.folds.push(Fold { left, right, into, _received: received });
             }
         }
-        state.start_receive(receive, key)
+        state.start_receive(receive, key, from)
     }
 }
 
@@ -305,7 +341,7 @@ impl Comm {
     pub(crate) fn run(&self, tag: u32, schedule: &Schedule, operands: Operands) -> Result {
         let (script, mut state) = (Script { route: &self.route, tag, schedule, operands }, state::lock());
         match state.sprint(&script)? {
-            next if next == schedule.steps.len() => Ok(()),
+            next if next == schedule.steps.len() && (next > 0 || !state.failures.any) => Ok(()),
             next => Self::run_from(next, script, state),
         }
     }
@@ -320,7 +356,7 @@ impl Comm {
             let advance = |state: &mut State| {
                 if started && state.requests[run.request].remaining > 1 {
                     awaits(Awaited::Request(run.request));
-                    return None;
+                    state.failures.any.then_some(())?;
                 }
                 started = true;
                 match run.advance(state, script) {
@@ -349,7 +385,6 @@ impl Comm {
             recv,
             reduction,
             exact: operands.exact,
-            then: None,
             run: Run::default(),
             blocked: false,
             due: None,
@@ -367,8 +402,6 @@ pub(crate) struct Job {
     recv: Vec<Buffer>,
     reduction: Option<Reduction>,
     exact: bool,
-    /// Called, with no lock held, when the first run has ended and before its request completes.
-    pub then: Option<Box<dyn FnOnce() -> Result + Send>>,
     run: Run,
     /// It waits for transfers.
     blocked: bool,
@@ -404,10 +437,7 @@ impl Job {
     /// Makes the calls to the user that the job stopped for, and hands it back to the engine.
     #[cold]
     pub fn run_errand(mut self: Box<Self>) {
-        let outcome = match self.due.take() {
-            Some(fold) => fold.run(self.reduction.as_ref()),
-            None => self.then.take().map_or(Ok(()), |then| then()),
-        };
+        let outcome = self.due.take().map_or(Ok(()), |fold| fold.run(self.reduction.as_ref()));
         let mut state = state::lock();
         if let Err(error) = outcome {
             state.requests[self.run.request].error = Some(error);
@@ -449,7 +479,6 @@ impl State {
                 job.due = Some(fold);
                 self.errands.push(job);
             }
-            Ok(Advance::Done) if job.then.is_some() => self.errands.push(job),
             Ok(Advance::Done) => {
                 self.requests[index].job = Some(job);
                 self.complete(index);

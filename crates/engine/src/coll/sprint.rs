@@ -21,7 +21,10 @@ impl State {
             Some(Reduction::Kernel(kernel)) if kernel.unit().is_power_of_two() => Some(kernel),
             Some(_) => return Ok(0),
         };
-        if schedule.scratch > self.scratch.capacity() || !script.operands.are_contiguous() {
+        if schedule.scratch > self.scratch.capacity()
+            || !script.operands.are_contiguous()
+            || self.closure(route.context + 1).is_some()
+        {
             return Ok(0);
         }
         let scratch = self.scratch.as_mut_ptr();

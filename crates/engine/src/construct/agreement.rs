@@ -28,7 +28,10 @@ pub(super) struct Agreement {
 }
 
 /// The kinds of error that keep their kind on the way to other members.
-const KINDS: [ErrorKind; 4] = [ErrorKind::Resource, ErrorKind::Argument, ErrorKind::Port, ErrorKind::Spawn];
+const KINDS: [ErrorKind; 6] = {
+    use ErrorKind::*;
+    [Resource, Argument, Port, Spawn, Failed, Revoked]
+};
 
 /// The words and then a zero, or the error's text and then its kind from one.
 fn pack(outcome: Result<Vec<u64>>) -> Vec<u64> {
@@ -43,7 +46,8 @@ fn pack(outcome: Result<Vec<u64>>) -> Vec<u64> {
     words
 }
 
-fn unpack(mut words: Vec<u64>) -> Result<Vec<u64>> {
+/// The inverse of [`pack`].
+pub(crate) fn unpack(mut words: Vec<u64>) -> Result<Vec<u64>> {
     match words.pop() {
         Some(0) => Ok(words),
         kind => {
@@ -60,8 +64,11 @@ fn another_call() -> Error {
 impl Side<'_> {
     /// The leader picks a context, swaps its `words` with any other leader, and tells all. So it does with an error.
     pub fn agree(&mut self, words: impl FnOnce() -> Result<Vec<u64>>) -> Result<Agreement> {
-        let message = if self.group.peer(self.leader) == me() { pack(self.lead(words())) } else { Vec::new() };
-        let mut message = unpack(self.channel.broadcast(self.group, self.leader, message)?)?;
+        let own = (self.group.peer(self.leader) == me())
+            .then(|| pack(self.lead(self.channel.check_open().and_then(|()| words()))));
+        let told = self.channel.broadcast(self.group, self.leader, own.clone().unwrap_or_default());
+        // The other leader may go on to another round. This one meets its group's failure there, and passes it on.
+        let mut message = unpack(told.or_else(|error| own.filter(|_| error.is_failure()).ok_or(error))?)?;
         let remote = message.split_off(2 + message[1] as usize);
         Ok(Agreement { context: message[0], local: message.split_off(2), remote })
     }
@@ -85,17 +92,17 @@ impl Side<'_> {
         let net = network::open_late();
         let note = net.as_ref().map_or([0; size_of::<Note>()], |net| Whereabouts::own(net).note());
         let words = note.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
-        let words = self.channel.gather(self.group, self.leader, words)?;
-        let bytes: Vec<u8> = self.agree(|| Ok(words))?.remote.into_iter().flat_map(u64::to_le_bytes).collect();
+        let words = self.channel.gather(self.group, self.leader, words);
+        let bytes: Vec<u8> = self.agree(|| words)?.remote.into_iter().flat_map(u64::to_le_bytes).collect();
         Ok(net.map(|_| bytes.as_chunks().0.to_vec()))
     }
 
     /// Makes the intercommunicator with the other group, which may have jobs that this one has never met.
     pub fn connect(mut self, to_strangers: bool) -> Result<Comm> {
         let (group, leader) = (self.group, self.leader);
-        let networked = self.channel.gather(group, leader, network::get().map(|_| 1).into_iter().collect())?;
-        let island = || if networked.is_empty() { network::island() } else { 0 };
-        let agreed = self.agree(|| Ok([vec![island()], jobs::describe(group, to_strangers)?].concat()))?;
+        let networked = self.channel.gather(group, leader, network::get().map(|_| 1).into_iter().collect());
+        let island = networked.map(|networked| if networked.is_empty() { network::island() } else { 0 });
+        let agreed = self.agree(|| Ok([vec![island?], jobs::describe(group, to_strangers)?].concat()))?;
         let ([own_island, ours @ ..], [other_island, theirs @ ..]) = (&agreed.local[..], &agreed.remote[..]) else {
             return Err(another_call());
         };
@@ -104,8 +111,8 @@ impl Side<'_> {
         let mut remote = notes.transpose().and_then(|notes| jobs::recognise(theirs, notes.as_deref()));
         if remote.as_ref().map_or(true, |remote| jobs::leaves_own(remote) || jobs::leaves_own(group)) {
             // Nobody may write to another job, or end, before all have attached it.
-            let failures = self.channel.gather(group, leader, remote.is_err().then_some(1).into_iter().collect())?;
-            let verdict = self.agree(|| Ok(failures))?;
+            let failures = self.channel.gather(group, leader, remote.is_err().then_some(1).into_iter().collect());
+            let verdict = self.agree(|| failures)?;
             if !(verdict.local.is_empty() && verdict.remote.is_empty()) {
                 remote = remote.and(Err(Error::new(ErrorKind::Resource, "a process could not reach the other jobs")));
             }

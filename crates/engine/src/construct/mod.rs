@@ -5,15 +5,15 @@
 mod agreement;
 mod channel;
 
-pub(crate) use self::agreement::Swap;
 use self::agreement::{Agreement, Side};
+pub(crate) use self::agreement::{Swap, unpack};
 use self::channel::{Channel, Scope};
 use crate::comm::{derived_context, digest};
 use crate::topology::{Adjacency, Edge};
 use crate::{Comm, Group, PeerId, Result, jobs, me};
 
 fn members_channel(comm: &Comm) -> Channel {
-    Channel::new(Scope::Members, comm.context(), 0)
+    Channel::of_members(&comm.route)
 }
 
 /// An agreement of all of `comm`, in which each group's rank 0 leads and says the `words`.
@@ -91,17 +91,23 @@ fn create_over(channel: &Channel, group: &Group) -> Result<Option<Comm>> {
 
 /// Like [`create`], but only the members of `group` call it. Concurrent calls differ in `tag`.
 pub fn create_for_group(comm: &Comm, group: &Group, tag: u32) -> Result<Option<Comm>> {
-    create_over(&Channel::new(Scope::Subgroup, comm.context(), tag), group)
+    comm.check_open()?;
+    create_over(&Channel::new(Scope::Subgroup, comm.context(), tag, group), group)
 }
 
 /// A channel that belongs to no communicator: no communicator's context is odd.
-fn named_channel(scope: Scope, name: &[u8]) -> Channel {
-    Channel::new(scope, digest(name) >> 2 | 1, 0)
+fn named_channel(scope: Scope, name: &[u8], group: &Group) -> Channel {
+    Channel::new(scope, digest(name) >> 2 | 1, 0, group)
 }
 
 /// Like [`create_for_group`], with no parent. Concurrent calls differ in `name`.
 pub fn create_named(group: &Group, name: &[u8]) -> Result<Option<Comm>> {
-    create_over(&named_channel(Scope::Subgroup, name), group)
+    create_over(&named_channel(Scope::Subgroup, name, group), group)
+}
+
+/// This process, and the leader of another group.
+fn leaders(partner: Option<PeerId>) -> Group {
+    Group::range(me(), 1).union(&partner.into_iter().collect())
 }
 
 fn connect_over(channel: &Channel, group: &Group, leader: u32, partner: Option<(&Channel, PeerId)>) -> Result<Comm> {
@@ -120,8 +126,10 @@ pub(crate) fn connect_by(local: &Comm, leader: u32, swap: Swap) -> Result<Comm> 
 ///
 /// Rank `leader` of `local` gives a communicator and the other leader's rank in it; other ranks give `None`.
 pub fn connect(local: &Comm, leader: u32, bridge: Option<(&Comm, u32)>, tag: u32) -> Result<Comm> {
-    let bridge =
-        bridge.map(|(comm, rank)| (Channel::new(Scope::Leaders, comm.context(), tag), comm.partners().peer(rank)));
+    let bridge = bridge.map(|(comm, rank)| {
+        let partner = comm.partners().peer(rank);
+        (Channel::new(Scope::Leaders, comm.context(), tag, &leaders(Some(partner))), partner)
+    });
     connect_over(
         &members_channel(local),
         local.group(),
@@ -132,8 +140,8 @@ pub fn connect(local: &Comm, leader: u32, bridge: Option<(&Comm, u32)>, tag: u32
 
 /// Like [`connect`], with no parent. Only the leader needs to know the `partner` that leads the other group.
 pub fn connect_named(group: &Group, leader: u32, partner: Option<PeerId>, name: &[u8]) -> Result<Comm> {
-    let bridge = named_channel(Scope::Leaders, name);
-    connect_over(&named_channel(Scope::Subgroup, name), group, leader, partner.map(|peer| (&bridge, peer)))
+    let bridge = named_channel(Scope::Leaders, name, &leaders(partner));
+    connect_over(&named_channel(Scope::Subgroup, name, group), group, leader, partner.map(|peer| (&bridge, peer)))
 }
 
 /// The intracommunicator of both groups of `comm`, made by all. A group that alone says `high` comes last.

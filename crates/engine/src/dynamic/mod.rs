@@ -28,6 +28,8 @@ fn over_line(comm: &Comm, root: u32, open: impl FnOnce() -> Result<Line>) -> Res
     let (mut open, mut line) = (Some(open), None);
     construct::connect_by(comm, root, &mut |words| {
         if let Some(open) = open.take() {
+            // A group that has failed does not wait for another, or start one, just to say so.
+            construct::unpack(words.into())?;
             line = Some(open()?);
         }
         line.as_ref().expect("nothing is swapped after a failure").swap(words)
@@ -73,6 +75,6 @@ pub fn join(socket: BorrowedFd) -> Result<Comm> {
 
 /// Waits for all members of a communicator that is about to be freed, and lets go of any jobs that have ended.
 pub fn disconnect(comm: &Comm) -> Result {
-    comm.barrier()?;
+    comm.barrier().or_else(|error| if error.is_failure() { Ok(()) } else { Err(error) })?;
     jobs::sweep()
 }

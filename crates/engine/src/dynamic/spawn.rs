@@ -2,7 +2,8 @@
 //!
 //! The root runs a launcher of its own for the new job, whatever launched this one, and a thread watches it. If that
 //! job fails, this one is aborted; if this one fails, that one is killed. After finalising, the root waits for it at
-//! exit, so that whoever started the first job sees them all end.
+//! exit, so that whoever started the first job sees them all end. Where ranks may die, the first job's launcher does
+//! all that in the root's place.
 
 use std::ffi::OsStr;
 use std::sync::{Arc, Mutex};
@@ -14,7 +15,7 @@ use striate_shm::spawn_deaf;
 use super::{Port, over_line};
 use crate::host::host;
 use crate::mutex::hold;
-use crate::{Comm, Error, ErrorKind, Result, abort, exit, jobs, network};
+use crate::{Comm, Error, ErrorKind, Result, abort, end_job, exit, jobs, network};
 
 /// The whole name of the parent's port, for a job that may be on another host.
 const PORT_VARIABLE: &str = "STRIATE_TICKET_PORT";
@@ -48,7 +49,12 @@ pub(crate) fn meet_parent() -> Result {
         let named = std::env::var(PORT_VARIABLE).ok().and_then(|name| name.parse().ok());
         let port = named.filter(|port: &Port| port.number == parent.port);
         let port = port.unwrap_or(Port { number: parent.port, address: None });
-        *hold(&PARENT) = Some(over_line(&Comm::of_engine(), 0, || port.dial(&|| Ok(())))?);
+        match over_line(&Comm::of_engine(), 0, || port.dial(&|| Ok(()))) {
+            Ok(parent) => *hold(&PARENT) = Some(parent),
+            // The parent's call fails, or finds all of this job dead.
+            Err(error) if host().survives && (error.is_failure() || error.kind() == ErrorKind::Port) => end_job(0),
+            Err(error) => return Err(error),
+        }
     }
     Ok(())
 }
@@ -105,6 +111,9 @@ fn launch(order: Order) -> Result<Arc<Mutex<Stage>>> {
     let stage = Arc::new(Mutex::new(Stage::Starting));
     let shared = stage.clone();
     let watcher = spawn_deaf("striate-spawn", move || watch(order.run(), &shared))?;
+    if host().survives {
+        return Ok(stage);
+    }
     exit::arm();
     let mut watchers = hold(&WATCHERS);
     watchers.running.retain(|thread| !thread.is_finished());
@@ -116,7 +125,7 @@ fn watch(end: End, stage: &Mutex<Stage>) {
     if let stage @ Stage::Starting = &mut *hold(stage) {
         return *stage = Stage::Stillborn(end);
     }
-    if let Some(failure) = &end.failure {
+    if let Some(failure) = end.failure.as_ref().filter(|_| !host().survives) {
         abort(end.status.into(), &format!("a job that it spawned has failed: {failure}"));
     }
     let mut watchers = hold(&WATCHERS);

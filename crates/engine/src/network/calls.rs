@@ -11,7 +11,7 @@ use striate_fabric::{Channel, Delivery, LONGEST_BULK, Net, Station};
 
 use super::with_head;
 use crate::mutex::hold;
-use crate::{Result, dynamic, wait, watch};
+use crate::{Error, ErrorKind, Result, dynamic, wait, watch};
 
 /// What a process does for others when they ask.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -76,6 +76,8 @@ impl Conversation {
 
     /// Waits for the next letter, until `hope` fails.
     pub fn hear(&self, hope: &dyn Fn() -> Result) -> Result<Vec<u8>> {
+        let has_died = || Error::new(ErrorKind::Failed, "the process at the other end has died");
+        let hope = &|| if self.net.has_forgotten(self.with) { Err(has_died()) } else { hope() };
         wait::outside(None, hope, || self.letter())
     }
 }

@@ -35,7 +35,7 @@ pub(crate) fn is_forced() -> Result<bool> {
 }
 
 /// Opens the endpoint unless it is open, on `loopback` if that leads to all peers.
-pub(crate) fn open(owner: Name, ranks: u32, loopback: bool) -> Result<&'static Net> {
+pub(crate) fn open(owner: Name, ranks: u32, loopback: bool, hears_of_deaths: bool) -> Result<&'static Net> {
     const PATIENCE: Duration = Duration::from_secs(60);
     static OPENING: Mutex<()> = Mutex::new(());
     let _alone = hold(&OPENING);
@@ -43,7 +43,7 @@ pub(crate) fn open(owner: Name, ranks: u32, loopback: bool) -> Result<&'static N
         return Ok(net);
     }
     let interface = INTERFACE.text().to_string_lossy().trim().into();
-    let options = Options { library: LIBFABRIC.text(), interface, loopback, peers: ranks as usize };
+    let options = Options { library: LIBFABRIC.text(), interface, loopback, peers: ranks as usize, hears_of_deaths };
     let opened = Net::open(&options, owner, CONNECT_TIMEOUT.seconds()?.unwrap_or(PATIENCE))?;
     let net = NET.get_or_init(|| opened);
     net.warning().filter(|_| owner.rank == 0).inspect(|warning| say(warning));
@@ -54,7 +54,7 @@ pub(crate) fn open(owner: Name, ranks: u32, loopback: bool) -> Result<&'static N
 
 /// Opens the endpoint of a process that has joined its job, in order to reach another job.
 pub(crate) fn open_late() -> Result<&'static Net> {
-    open(host().name(), host().job.size, false)
+    open(host().name(), host().job.size, false, host().survives)
 }
 
 /// Does what may be done with arrivals outside the engine's lock, and wakes those who can do the rest.

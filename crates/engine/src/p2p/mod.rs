@@ -22,11 +22,11 @@ pub use self::send::messages_sent;
 pub use self::stamp::Stamp;
 pub(crate) use self::stamp::Stamps;
 pub(crate) use self::wire::Wires;
-use crate::request::{Heir, Recipe};
+use crate::request::{Heir, Partner, Recipe};
 use crate::state::{self, State};
 use crate::watch::check::messages::Origin;
 use crate::watch::{self, Awaited};
-use crate::{Buffer, Comm, Completion, PeerId, RequestId, Result, Status, wait};
+use crate::{Buffer, Comm, Completion, Error, PeerId, RequestId, Result, Status, wait};
 
 /// When a send may complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,11 +108,18 @@ impl State {
     }
 
     #[inline(always)]
-    pub(crate) fn receive(&mut self, pattern: Key, buffer: &Buffer, label: u32, heir: Heir) -> Result<RequestId> {
+    pub(crate) fn receive(
+        &mut self,
+        pattern: Key,
+        from: Partner,
+        buffer: &Buffer,
+        label: u32,
+        heir: Heir,
+    ) -> Result<RequestId> {
         let receive = self.requests.add(label, heir)?;
         let id = self.requests.id(receive);
         self.requests[receive].buffer = buffer.clone();
-        self.start_receive(receive, pattern).map(|()| id)
+        self.start_receive(receive, pattern, from).map(|()| id)
     }
 }
 
@@ -150,16 +157,18 @@ impl Comm {
     }
 
     #[inline(always)]
-    fn receive_by(&self, key: Key, buffer: &Buffer, heir: Heir) -> Result<RequestId> {
+    fn receive_by(&self, key: Key, any: Partner, buffer: &Buffer, heir: Heir) -> Result<RequestId> {
+        let from = self.partner(key, any);
         if watch::is_on() {
-            return self.watched_receive(key, buffer, heir);
+            return self.watched_receive(key, from, buffer, heir);
         }
-        state::lock().receive(key, buffer, self.label(), heir)
+        state::lock().receive(key, from, buffer, self.label(), heir)
     }
 
-    /// The peer that the source of a pattern names, unless that is any.
-    pub(crate) fn peer_of(&self, source: u32) -> Option<PeerId> {
-        (source != Key::ANY).then(|| self.partners().peer(source))
+    /// The peer that the source of a pattern names, or else `any`.
+    #[inline(always)]
+    fn partner(&self, key: Key, any: Partner) -> Partner {
+        if key.source == Key::ANY { any } else { Partner::Peer(self.partners().peer(key.source)) }
     }
 
     /// Sends, and waits until the send is complete.
@@ -172,7 +181,15 @@ impl Comm {
     #[inline(always)]
     pub fn irecv(&self, buffer: &Buffer, pattern: Pattern) -> Result<RequestId> {
         let Some(key) = self.key(pattern) else { return RequestId::finished(self.label(), Status::NULL) };
-        self.receive_by(key, buffer, Heir::Caller)
+        self.receive_by(key, Partner::Any, buffer, Heir::Caller)
+    }
+
+    /// Like [`irecv`](Self::irecv). But a receive from any source outlasts a death, and so a wait for it may end with
+    /// [`FailedPending`](crate::ErrorKind::FailedPending) while the buffer is still in use.
+    #[inline(always)]
+    pub fn irecv_patiently(&self, buffer: &Buffer, pattern: Pattern) -> Result<RequestId> {
+        let Some(key) = self.key(pattern) else { return RequestId::finished(self.label(), Status::NULL) };
+        self.receive_by(key, Partner::AnyPatiently, buffer, Heir::Caller)
     }
 
     /// Receives a message.
@@ -206,7 +223,7 @@ impl Comm {
         (state.requests[both].remaining, state.requests[both].status) = (1, Status::NULL);
         drop(state);
         to.map(|to| self.send_to(to, tag, &out, Mode::Standard, Heir::Parent(both))).transpose()?;
-        self.key(pattern).map(|key| self.receive_by(key, &into, Heir::StatusTo(both))).transpose()?;
+        self.key(pattern).map(|key| self.receive_by(key, Partner::Any, &into, Heir::StatusTo(both))).transpose()?;
         let mut state = state::lock();
         state.count_down(both, 1);
         Ok(state.requests.id(both))
@@ -219,10 +236,11 @@ impl Comm {
         self.persistent(Recipe::Send { peer, key: self.envelope(tag), buffer, mode, checked })
     }
 
-    /// A persistent receive.
+    /// A persistent receive, each round of which is like [`irecv_patiently`](Self::irecv_patiently).
     pub fn recv_init(&self, buffer: Buffer, pattern: Pattern) -> Result<RequestId> {
         let Some(key) = self.key(pattern) else { return RequestId::persistent_call(self.label(), || Ok(Status::NULL)) };
-        self.persistent(Recipe::Receive { key, from: self.peer_of(key.source), checked: self.checked(&buffer), buffer })
+        let from = self.partner(key, Partner::AnyPatiently);
+        self.persistent(Recipe::Receive { key, from, checked: self.checked(&buffer), buffer })
     }
 
     fn persistent(&self, recipe: Recipe) -> Result<RequestId> {
@@ -244,20 +262,44 @@ impl Comm {
 
     fn look(&self, pattern: Pattern, block: bool, take: bool) -> Result<Option<(Option<u32>, Status)>> {
         let Some(key) = self.key(pattern) else { return Ok(Some((None, Status::NULL))) };
-        look(key, block, take)
+        look((key, self.partner(key, Partner::Any)), block, take, |_| None)
     }
 }
 
-fn look(key: Key, block: bool, take: bool) -> Result<Option<(Option<u32>, Status)>> {
+/// Looks for a message. After any failure, `veto` may end the search before each try.
+fn look(
+    (key, from): (Key, Partner),
+    block: bool,
+    take: bool,
+    veto: impl Fn(&mut State) -> Option<Error>,
+) -> Result<Option<(Option<u32>, Status)>> {
     let find = |state: &mut State| {
         watch::awaits(Awaited::Message(key));
-        state.unexpected.find(key, take).map(|at| (Some(at), state.arrivals[at].status()))
+        if let Some(error) = state.failures.any.then(|| veto(state).or_else(|| state.hopeless(key, from))).flatten() {
+            return Some(Err(error));
+        }
+        state.unexpected.find(key, take).map(|at| Ok((Some(at), state.arrivals[at].status())))
     };
-    if block { wait::wait_for(|| format!("a message {key}"), find).map(Some) } else { wait::test(find) }
+    if block { wait::wait_for(|| format!("a message {key}"), find).map(Some) } else { wait::test(find) }?.transpose()
 }
 
-/// Waits for a message that belongs to no communicator, and claims it.
-pub(crate) fn claim(key: Key) -> Result<(Message, Status)> {
-    let (arrival, status) = look(key, true, true)?.expect("a blocking probe finds a message");
+impl State {
+    /// Why no message will be found, if that is so.
+    #[cold]
+    fn hopeless(&mut self, key: Key, from: Partner) -> Option<Error> {
+        let cause = self.obstacle(key.context, from)?;
+        self.catch_up();
+        (self.closure(key.context).is_some() || !self.has_message(key)).then(|| self.explain(cause))
+    }
+
+    pub(crate) fn has_message(&mut self, key: Key) -> bool {
+        self.unexpected.find(key, false).is_some()
+    }
+}
+
+/// Waits for a message that belongs to no communicator, and claims it. `veto` is asked as in [`look`].
+pub(crate) fn claim(key: Key, from: PeerId, veto: impl Fn(&mut State) -> Option<Error>) -> Result<(Message, Status)> {
+    let found = look((key, Partner::Peer(from)), true, true, veto)?;
+    let (arrival, status) = found.expect("a blocking probe finds a message");
     Ok((Message { arrival, label: 0, is_programs: false }, status))
 }

@@ -7,6 +7,7 @@ use std::mem::MaybeUninit;
 use serde::{Deserialize, Serialize};
 
 use super::{Key, Stamp};
+use crate::failure::Cause;
 
 /// The payload that fits in a cell beside its envelope.
 pub(crate) const SMALL: usize = 32;
@@ -32,6 +33,8 @@ pub(crate) enum Packet {
     Withdraw { send: u32, key: Key },
     /// The offer had not been matched, and is gone.
     Withdrawn { send: u32 },
+    /// The offer's context is closed at the receiver.
+    Refused { send: u32, cause: Cause },
     /// The bulk holds the name of a stamp.
     Name { stamp: Stamp },
     /// So much eager payload has been matched in all. A ring has its tally for this.
@@ -42,6 +45,8 @@ pub(crate) enum Packet {
     Granted { request: u32 },
     /// The bulk holds a piece of a note of the checker's.
     Note { last: bool },
+    /// The bulk holds a piece of a revocation, or of a step in an agreement.
+    Word { last: bool },
     /// A whole message. It is only for rings, and comes last so that skipping it renumbers no other.
     #[serde(skip)]
     Small { len: u8, stamp: Option<Stamp>, key: Key, bytes: MaybeUninit<[u64; SMALL / 8]> },

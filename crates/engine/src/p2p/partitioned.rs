@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::{Key, Mode, Source};
 use crate::comm::derived_context;
 use crate::mutex::hold;
-use crate::request::{Heir, Recipe, misuse};
+use crate::request::{Heir, Partner, Recipe, misuse};
 use crate::state::{self, State};
 use crate::{Buffer, Comm, Error, ErrorKind, PeerId, Phase, RequestId, Result, Status, wait};
 
@@ -29,6 +29,8 @@ pub(crate) struct Pairings(Mutex<FxHashMap<(bool, u32, u32), u64>>);
 pub(crate) struct Partitions {
     buffer: Buffer,
     count: usize,
+    /// That of the communicator.
+    context: u64,
     /// The envelope of the cut; `None` for the null process.
     key: Option<Key>,
     /// The sender's bytes in all and in one piece, and its pieces. A receiver has zeros until it is told.
@@ -42,7 +44,7 @@ pub(crate) struct Partitions {
 
 enum Side {
     Send { peer: Option<PeerId>, ready: Vec<bool> },
-    Receive { status: Status },
+    Receive { status: Status, from: Partner },
 }
 
 impl Partitions {
@@ -81,7 +83,11 @@ impl Comm {
     pub fn partitioned_receive(&self, buffer: Buffer, count: usize, from: Option<u32>, tag: u32) -> Result<RequestId> {
         let status =
             from.map_or(Status::NULL, |from| Status { source: Source::Rank(from), tag: Some(tag), ..Status::EMPTY });
-        self.partitioned(buffer, count, from.map(|from| self.pair(false, from, tag)), Side::Receive { status })
+        let side = Side::Receive {
+            status,
+            from: from.map_or(Partner::None, |from| Partner::Peer(self.partners().peer(from))),
+        };
+        self.partitioned(buffer, count, from.map(|from| self.pair(false, from, tag)), side)
     }
 
     fn pair(&self, sends: bool, other: u32, tag: u32) -> Key {
@@ -92,8 +98,17 @@ impl Comm {
     }
 
     fn partitioned(&self, buffer: Buffer, count: usize, key: Option<Key>, side: Side) -> Result<RequestId> {
-        let (cut, missing) = Default::default();
-        self.persistent(Recipe::Partitioned(Partitions { buffer, count, key, cut, introduced: false, missing, side }))
+        let (context, (cut, missing)) = (self.context(), Default::default());
+        self.persistent(Recipe::Partitioned(Partitions {
+            buffer,
+            count,
+            context,
+            key,
+            cut,
+            introduced: false,
+            missing,
+            side,
+        }))
     }
 }
 
@@ -133,6 +148,7 @@ impl RequestId {
         let look = |state: &mut State| {
             let index = state.index_of(self)?;
             let pending = state.requests[index].phase == Phase::Pending;
+            state.requests[index].error.clone().filter(Error::is_failure).map_or(Ok(()), Err)?;
             let whole = state.partitions(index)?;
             whole.check(&(partition..partition + 1))?;
             if let Side::Send { .. } = whole.side {
@@ -158,9 +174,19 @@ impl State {
         }
     }
 
+    /// The open context of a partitioned request's own, if it is one of the communicator with `context`.
+    pub fn own_context_within(&self, index: u32, context: u64) -> Option<u64> {
+        let Some(Recipe::Partitioned(whole)) = self.requests[index].recipe.as_deref() else { return None };
+        Some(whole.key?.context).filter(|&own| whole.context == context && self.closure(own).is_none())
+    }
+
     /// Begins a round. The request counts its children, the pieces that are not ready, and this call.
     pub fn start_partitioned(&mut self, index: u32) -> Result {
         self.requests[index].remaining = 1;
+        let context = self.partitions(index)?.context;
+        if let Some((cause, own)) = self.closure(context).zip(self.own_context_within(index, context)) {
+            self.close(own, cause)?;
+        }
         let whole = self.partitions(index)?;
         let (count, together, introduced) = (whole.count, whole.partitions_in_a_piece(), whole.introduced);
         match &mut whole.side {
@@ -176,11 +202,11 @@ impl State {
                     self.send(peer, key, &cut, Mode::Standard, 0, Heir::Parent(index))?;
                 }
             }
-            &mut Side::Receive { status } => {
+            &mut Side::Receive { status, from } => {
                 let cut = whole.cut().filter(|_| !introduced);
                 self.requests[index].status = status;
                 match cut {
-                    Some((key, cut)) => _ = self.receive(key, &cut, 0, Heir::Partitioned(index))?,
+                    Some((key, cut)) => _ = self.receive(key, from, &cut, 0, Heir::Partitioned(index))?,
                     None => self.expect_pieces(index)?,
                 }
             }
@@ -192,6 +218,7 @@ impl State {
     fn expect_pieces(&mut self, index: u32) -> Result {
         let whole = self.partitions(index)?;
         let ([sent, _, pieces], room) = (*whole.cut, whole.buffer.len());
+        let Side::Receive { from, .. } = whole.side else { return Err(misuse("is not a receive")) };
         (whole.introduced, whole.missing) = (true, vec![1; pieces]);
         self.requests[index].status.bytes = sent.min(room);
         if sent > room {
@@ -200,7 +227,7 @@ impl State {
         }
         for number in 0..pieces {
             if let Some((key, bytes)) = self.partitions(index)?.piece(number) {
-                self.receive(key, &bytes, 0, Heir::Partitioned(index))?;
+                self.receive(key, from, &bytes, 0, Heir::Partitioned(index))?;
             }
         }
         Ok(())

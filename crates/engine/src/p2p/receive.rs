@@ -13,10 +13,11 @@ use super::protocol::WHOLE;
 use super::wire::Reading;
 use super::{Key, Source, Stamp};
 use crate::error::room_for;
+use crate::failure::Cause;
 use crate::host::Crowding;
-use crate::request::Role;
+use crate::request::{Heir, Partner, Role};
 use crate::state::{self, State};
-use crate::{Buffer, Error, ErrorKind, PeerId, Result, Status, me};
+use crate::{Buffer, Error, ErrorKind, PeerId, Result, Status};
 
 /// A writer that waits for room is woken after so many cells, and after each that had bulk.
 const WAKE_EVERY: u64 = 16;
@@ -142,6 +143,7 @@ impl State {
             || !self.posted.is_empty()
             || self.unexpected.find(pattern, false).is_some()
             || self.fault.is_some()
+            || self.failures.any && self.obstacle(pattern.context, Partner::Peer(peer)).is_some()
         {
             return None;
         }
@@ -177,7 +179,11 @@ impl State {
 
     /// Has a request, whose buffer is set, receive the first message that `pattern` admits.
     #[inline(always)]
-    pub fn start_receive(&mut self, receive: u32, pattern: Key) -> Result {
+    pub fn start_receive(&mut self, receive: u32, pattern: Key, from: Partner) -> Result {
+        if let Some(cause) = self.closure(pattern.context) {
+            self.fail(receive, cause);
+            return Ok(());
+        }
         if self.requests[receive].buffer.stamp().is_some()
             && let Some(arrival) = self.unexpected.find(pattern, false)
             && let Arrival { key, stamp, total, .. } = self.arrivals[arrival]
@@ -189,9 +195,41 @@ impl State {
         if let Some(arrival) = self.unexpected.find(pattern, true) {
             return self.receive_arrival(receive, arrival);
         }
-        (self.requests[receive].role, self.requests[receive].key) = (Role::Posted, pattern);
+        let request = &mut self.requests[receive];
+        (request.role, request.key, request.partner) = (Role::Posted, pattern, from);
         self.posted.push(pattern, receive);
+        if self.failures.any {
+            self.review_receive(receive);
+        }
         Ok(())
+    }
+
+    /// Fails a receive that has just been posted, if a death leaves it no hope.
+    #[cold]
+    fn review_receive(&mut self, receive: u32) {
+        let request = &self.requests[receive];
+        match (self.obstacle(request.key.context, request.partner), request.partner) {
+            (None, _) => {}
+            (Some(cause), Partner::Peer(_)) => self.fail(receive, cause),
+            (Some(_), _) => {
+                self.catch_up();
+                self.fail_if_in_doubt(receive);
+            }
+        }
+    }
+
+    /// Throws away a message that is no longer in the unexpected queue.
+    pub fn discard(&mut self, arrival: u32, cause: Cause) -> Result {
+        if let Arrival { inlet, payload: Payload::Offer(Offer { send, .. }), .. } = self.arrivals[arrival] {
+            self.arrivals.remove(arrival);
+            return self.send_control(
+                self.sender(inlet),
+                Packet::Refused { send, cause: cause.for_others() },
+                Vec::new(),
+            );
+        }
+        let receive = self.requests.add(0, Heir::Nobody)?;
+        self.receive_arrival(receive, arrival)
     }
 
     pub fn cancel_receive(&mut self, receive: u32) {
@@ -208,6 +246,11 @@ impl State {
         self.bind(receive, key, stamp, total);
         match payload {
             Payload::Small(bytes) => self.deliver(receive, 0, bytes.as_ptr().cast(), total),
+            // It stayed in the queue so that no later message of its sender's would be taken for it.
+            _ if self.failures.any && self.is_dead(self.sender(inlet)) => match payload {
+                Payload::Eager(bytes) if bytes.len() == total => self.deliver(receive, 0, bytes.as_ptr(), total),
+                _ => self.fail(receive, Cause::Death(self.sender(inlet))),
+            },
             Payload::Eager(bytes) => self.begin_eager(receive, inlet, total, &bytes),
             Payload::Offer(offer) => return self.accept(receive, inlet, total, offer),
         }
@@ -243,6 +286,7 @@ impl State {
         self.count_matched(inlet, first.len());
         if first.len() < total {
             *self.sink(inlet) = Sink::Request { receive, position: first.len() };
+            self.requests[receive].partner = Partner::Peer(self.sender(inlet));
         }
         self.deliver(receive, 0, first.as_ptr(), first.len());
     }
@@ -262,12 +306,22 @@ impl State {
         Ok(moved)
     }
 
+    /// Handles the next cell from a peer, and says whether there was one.
+    pub fn receive_cell_from(&mut self, peer: PeerId) -> Result<bool> {
+        self.inbox.attend()?;
+        let ring = self.inbox.index_of(peer.0).filter(|&ring| self.inbox.ring(ring).is_ready());
+        ring.map_or(Ok(false), |ring| self.receive_cell(ring).map(|()| true))
+    }
+
     #[inline(never)]
     fn receive_cell(&mut self, ring: usize) -> Result {
         let Some((packet, bulk)) = self.inbox.ring(ring).peek() else { return Ok(()) };
         // SAFETY: the cell and its bulk are this side's until the ring advances, below.
         let (packet, bulk) = unsafe { (&*std::ptr::from_ref(packet), &*bulk) };
-        self.on_packet(Inlet::Ring(ring as u32), packet, bulk)?;
+        // A wrapper's program may write a little after the wrapper's end has been taken for its own.
+        if !(self.failures.any && self.is_dead(PeerId(self.inbox.writer(ring)))) {
+            self.on_packet(Inlet::Ring(ring as u32), packet, bulk)?;
+        }
         hand_back(self.inbox.ring(ring), bulk.len());
         Ok(())
     }
@@ -338,6 +392,9 @@ impl State {
     fn keep(&mut self, arrival: Arrival) -> u32 {
         let (key, index) = (arrival.key, self.arrivals.insert(arrival));
         self.unexpected.push(key, index);
+        if self.closure(key.context).is_some() {
+            self.note_litter(key.context);
+        }
         if self.checker.is_some() {
             self.keep_label(key, index);
         }
@@ -410,6 +467,11 @@ impl State {
                 self.close_offer(peer, send)?;
                 self.complete_cancelled(send);
             }
+            Packet::Refused { send, cause } => {
+                self.close_offer(peer, send)?;
+                self.fail(send, cause);
+            }
+            Packet::Word { last } => return self.on_word(peer, last, bulk),
             Packet::Credit { matched } => return self.on_credit(peer, matched),
             Packet::Answer { done, refused } => self.on_answer(peer, done, refused, bulk),
             Packet::Note { last } => return self.on_note(peer, last, bulk),
@@ -431,8 +493,9 @@ impl State {
         Offer { send, address, permit, layout }: Offer,
     ) -> Result {
         let peer = self.sender(inlet);
+        self.requests[receive].partner = Partner::Peer(peer);
         let (len, combines) = (self.requests[receive].status.bytes, self.requests[receive].combine.is_some());
-        if peer == me() && !combines {
+        if peer.0 == self.host.job.rank && !combines {
             self.requests[send].buffer.copy_to(&self.requests[receive].buffer);
             self.count_down(send, total);
             self.count_down(receive, total);
@@ -441,7 +504,8 @@ impl State {
         let reordered = layout.and_then(|layout| self.reorder(receive, &layout));
         let buffer = &self.requests[receive].buffer;
         let (grain, first) = (buffer.grain(), buffer.contiguous().filter(|_| address != 0 && !combines && len > 0));
-        if let (Inlet::Wire(_), Some(first)) = (inlet, first) {
+        // A read from a host that is cut off could neither be ended nor be kept from the buffer later on.
+        if let (Inlet::Wire(_), Some(first), false) = (inlet, first, self.host.survives) {
             let (reading, permit) =
                 (Reading { peer, send, receive, total }, Permit { address: address as u64, key: permit });
             // SAFETY: the buffer is contiguous, and has at least `len` bytes.

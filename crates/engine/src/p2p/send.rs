@@ -8,11 +8,11 @@ use striate_layout::Layout;
 use striate_shm::{Channel, Sender};
 
 use super::packet::{Packet, SMALL};
-use super::protocol::{frame_fragment, is_eager_on_network, wants_reordering};
+use super::protocol::{WHOLE, frame_fragment, is_eager_on_network, wants_reordering};
 use super::wire::Wire;
 use super::{Key, Mode};
 use crate::host::{Crowding, Host};
-use crate::request::Role;
+use crate::request::{Partner, Role};
 use crate::state::{Peer, State};
 use crate::{Buffer, PeerId, Result, network};
 
@@ -277,6 +277,9 @@ impl State {
     /// [`finish_send`](Self::finish_send) with the position that is returned.
     #[inline(always)]
     pub fn try_send(&mut self, peer: PeerId, key: Key, buffer: &Buffer) -> Result<Option<usize>> {
+        if self.failures.any && self.obstacle(key.context, Partner::Peer(peer)).is_some() {
+            return Ok(Some(0));
+        }
         let outbound = self.outbound(peer)?;
         Ok(if !outbound.queue.is_empty() {
             Some(0)
@@ -297,6 +300,7 @@ impl State {
         let medium = if self.peers[peer.0 as usize].far { "the network" } else { "shared memory" };
         let how = match mode {
             Mode::Standard if buffer.len() <= SMALL => "inline",
+            _ if self.is_dead(peer) => return "none, since the peer has died".into(),
             Mode::Standard if self.outbound(peer).is_ok_and(|outbound| outbound.may_be_eager(buffer)) => "eager",
             _ => "rendezvous",
         };
@@ -323,6 +327,11 @@ impl State {
     ) -> Result {
         let request = &mut self.requests[send];
         (request.role, request.key, request.remaining, request.buffer) = (Role::Send(peer), key, buffer.len(), buffer);
+        request.partner = Partner::Peer(peer);
+        if let Some(cause) = self.failures.any.then(|| self.obstacle(key.context, Partner::Peer(peer))).flatten() {
+            self.fail(send, cause);
+            return Ok(());
+        }
         self.enqueue(peer, if position == 0 { Queued::Message(send, mode) } else { Queued::Rest(send, position) })
     }
 
@@ -336,7 +345,14 @@ impl State {
     }
 
     pub(crate) fn send_control(&mut self, peer: PeerId, packet: Packet, bytes: Vec<u8>) -> Result {
-        self.enqueue(peer, Queued::Control(packet, bytes))
+        if self.is_dead(peer) { Ok(()) } else { self.enqueue(peer, Queued::Control(packet, bytes)) }
+    }
+
+    /// Sends bytes of any length, in packets that each say whether they are the last.
+    pub(crate) fn send_in_pieces(&mut self, peer: PeerId, bytes: &[u8], packet: fn(bool) -> Packet) -> Result {
+        let pieces = bytes.len().div_ceil(WHOLE);
+        let mut numbered = bytes.chunks(WHOLE).zip(1..);
+        numbered.try_for_each(|(piece, number)| self.send_control(peer, packet(number == pieces), piece.into()))
     }
 
     fn enqueue(&mut self, peer: PeerId, item: Queued) -> Result {
@@ -436,7 +452,7 @@ impl State {
     }
 
     pub(super) fn complete_cancelled(&mut self, index: u32) {
-        self.requests[index].status.cancelled = true;
+        self.requests[index].status.cancelled = self.requests[index].error.is_none();
         self.complete(index);
     }
 }

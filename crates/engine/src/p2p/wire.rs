@@ -84,6 +84,8 @@ impl State {
             calls::answer(net);
         }
         let take = |delivery: Delivery| match delivery {
+            // What a dead peer sent last may come after its job has been let go.
+            Delivery::Frame { from, .. } if self.failures.any && net.has_forgotten(from.station) => Ok(()),
             Delivery::Frame { from, head, bulk } => {
                 let known = jobs::peer(from.name).zip(postcard::from_bytes(head).ok());
                 let (peer, packet) = known.ok_or_else(|| network::garbled(from.name))?;

@@ -5,7 +5,7 @@ pub(crate) mod task;
 
 use std::sync::Arc;
 
-pub(crate) use self::table::{Heir, Recipe, Request, Role, Table};
+pub(crate) use self::table::{Heir, Partner, Recipe, Request, Role, Table};
 use crate::state::{self, State};
 use crate::watch::{self, Awaited};
 use crate::{Error, ErrorKind, Result, Source, Stamp, wait};
@@ -172,9 +172,9 @@ impl RequestId {
                 request.buffer = buffer.clone();
                 if watch::is_on() {
                     let checked = recipe.checked();
-                    state.watch_receive(index, key, from, checked);
+                    state.watch_receive(index, key, from.peer(), checked);
                 }
-                state.start_receive(index, key)
+                state.start_receive(index, key, from)
             }
             Recipe::Partitioned(_) => state.start_partitioned(index),
             _ => state.start_job(index).inspect_err(|_| state.requests[index].phase = Phase::Inactive),
@@ -269,14 +269,18 @@ impl Requests<'_> {
         look(&mut Requests(&mut state::lock()))
     }
 
+    /// The phase of a pending request that is being waited for. One that has a doubt to report counts as done.
+    #[inline(always)]
+    fn pending(&self, index: u32) -> Phase {
+        watch::awaits(Awaited::Request(index));
+        if self.0.failures.any && self.0.doubt(index).is_some() { Phase::Done } else { Phase::Pending }
+    }
+
     /// Where a request is in its life.
     #[inline(always)]
     pub fn phase(&self, id: RequestId) -> Phase {
         match self.0.requests.find(id) {
-            Some(index) if self.0.requests[index].phase == Phase::Pending => {
-                watch::awaits(Awaited::Request(index));
-                Phase::Pending
-            }
+            Some(index) if self.0.requests[index].phase == Phase::Pending => self.pending(index),
             Some(index) => self.0.requests[index].phase,
             None if id == RequestId::SENT => Phase::Done,
             None => Phase::Stale,
@@ -285,11 +289,9 @@ impl Requests<'_> {
 
     /// The outcome so far, which stays with the request.
     pub fn peek(&self, id: RequestId) -> Completion {
-        self.0.requests.find(id).map(|index| &self.0.requests[index]).map_or(Completion::EMPTY, |request| Completion {
-            status: request.status,
-            error: request.error.clone(),
-            label: request.label,
-        })
+        let Some(index) = self.0.requests.find(id) else { return Completion::EMPTY };
+        let Request { status, ref error, label, .. } = self.0.requests[index];
+        Completion { status, error: error.clone().or_else(|| self.0.failures.any.then(|| self.0.doubt(index))?), label }
     }
 
     /// Tells the checker that the program has seen a request to be complete, and may use its buffer again.
@@ -311,18 +313,20 @@ impl Requests<'_> {
         let index = self.0.requests.find(id).ok_or(Phase::Stale)?;
         let Request { phase, label, status, ref error, ref recipe, .. } = self.0.requests[index];
         if phase != Phase::Done || error.is_some() || recipe.is_some() || label == except {
-            watch::awaits(Awaited::Request(index));
-            return Err(phase);
+            return Err(if phase == Phase::Pending { self.pending(index) } else { phase });
         }
         self.0.requests.remove(index);
         Ok(status)
     }
 
     /// Takes the outcome of a request that is not pending. It is then stale or, if persistent, inactive.
+    /// With the error [`ErrorKind::FailedPending`], it stays as it was.
     #[inline(always)]
     pub fn take(&mut self, id: RequestId) -> Result<Completion> {
         match self.0.requests.find(id) {
-            Some(index) if self.0.requests[index].phase == Phase::Pending => Err(misuse("is not complete")),
+            Some(index) if self.0.requests[index].phase == Phase::Pending => {
+                Some(self.peek(id)).filter(|_| self.0.doubt(index).is_some()).ok_or_else(|| misuse("is not complete"))
+            }
             Some(index) => Ok(self.0.requests.take(index)),
             None if id == RequestId::SENT => Ok(Completion::EMPTY),
             None => Err(misuse("has been completed or freed")),

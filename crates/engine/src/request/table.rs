@@ -26,6 +26,23 @@ pub(crate) enum Role {
     External,
 }
 
+/// Whose death ends a request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Partner {
+    None,
+    Peer(PeerId),
+    /// That of any rank that might send to it.
+    Any,
+    /// Such a death is reported, and the request stays pending.
+    AnyPatiently,
+}
+
+impl Partner {
+    pub fn peer(self) -> Option<PeerId> {
+        if let Self::Peer(peer) = self { Some(peer) } else { None }
+    }
+}
+
 /// Who learns of a request's completion.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Heir {
@@ -55,7 +72,7 @@ pub(crate) enum Recipe {
     Receive {
         key: Key,
         buffer: Buffer,
-        from: Option<PeerId>,
+        from: Partner,
         checked: Checked,
     },
     Partitioned(Partitions),
@@ -76,6 +93,7 @@ pub(crate) struct Request {
     pub phase: Phase,
     generation: u8,
     pub role: Role,
+    pub partner: Partner,
     pub heir: Heir,
     pub label: u32,
     /// A receive that a shorter message fails.
@@ -113,7 +131,7 @@ impl Table {
         };
         let request = &mut self[index];
         (request.phase, request.role, request.heir, request.label) = (Phase::Pending, Role::Committed, heir, label);
-        (request.remaining, request.status, request.exact) = (0, Status::EMPTY, false);
+        (request.remaining, request.status, request.exact, request.partner) = (0, Status::EMPTY, false, Partner::None);
         if let Heir::Parent(parent) | Heir::StatusTo(parent) | Heir::Partitioned(parent) = heir {
             self[parent].remaining += 1;
         }
@@ -131,6 +149,7 @@ impl Table {
             phase: Phase::Stale,
             generation: 0,
             role: Role::Committed,
+            partner: Partner::None,
             heir: Heir::Nobody,
             label: 0,
             exact: false,
@@ -282,10 +301,11 @@ impl crate::state::State {
         if heir == Heir::StatusTo(index) {
             parent.status = status;
         }
-        if error.is_some() && parent.error.is_none() {
+        let has_failed = error.as_ref().is_some_and(Error::is_failure);
+        if has_failed || error.is_some() && parent.error.is_none() {
             parent.error = error;
         }
-        if heir == Heir::Partitioned(index) {
+        if heir == Heir::Partitioned(index) && !has_failed {
             self.note_arrival(index, status);
         }
         self.count_down(index, 1);

@@ -4,6 +4,7 @@ use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicU8, Ordering, fence};
 
 use super::{LockKind, Window, link};
+use crate::failure::news;
 use crate::host::{Crowding, host};
 use crate::mutex::hold;
 use crate::watch::check::windows::{self, Era};
@@ -135,6 +136,9 @@ impl Window {
         if !locally {
             fence(Ordering::SeqCst);
         }
+        if news::any_death() {
+            link::check_alive(self.comm.group().peer(rank))?;
+        }
         // The caller may be polling the window for a change that another rank needs this core to make.
         if host().crowding() != Crowding::Roomy {
             self.polls.store((self.polls.load(Ordering::Relaxed) + 1) % 16, Ordering::Relaxed);
@@ -147,12 +151,15 @@ impl Window {
 
     /// Like [`flush`](Self::flush), on every member.
     pub fn flush_all(&self, locally: bool) -> Result {
-        let mut unmapped = (0..self.comm.size()).filter(|&rank| !self.is_mapped(rank));
+        let unmapped = (0..self.comm.size()).filter(|&rank| !self.is_mapped(rank));
         if self.near.is_some() && !locally {
             unmapped.clone().for_each(|rank| link::announce_flush(self.comm.group().peer(rank)));
         }
-        unmapped.try_for_each(|rank| self.flush(rank, locally))?;
-        self.flush(self.comm.rank(), locally)
+        // A dead member must not leave results from the living on their way.
+        let flushed =
+            unmapped.chain([self.comm.rank()]).map(|rank| self.flush(rank, locally)).fold(Ok(()), Result::and);
+        let mut members = self.comm.group().peers();
+        flushed.and_then(|()| if news::any_death() { members.try_for_each(link::check_alive) } else { Ok(()) })
     }
 
     /// Orders this process's loads and stores with the accesses of others.
@@ -196,9 +203,10 @@ impl Window {
     pub fn lock_all(&self, checked: bool) -> Result {
         self.check_no_access("lock all ranks")?;
         for rank in 0..self.comm.size() {
-            match checked && !self.is_near(rank) {
-                true => self.open(rank, DEFERRED),
-                false => self.lock(rank, checked.then_some(LockKind::Shared))?,
+            if checked && !self.is_near(rank) {
+                self.open(rank, DEFERRED);
+            } else if let Err(error) = self.lock(rank, checked.then_some(LockKind::Shared)) {
+                return (0..rank).map(|rank| self.close(rank)).fold(Err(error), Result::and);
             }
         }
         self.locked_all.store(true, Ordering::Relaxed);
@@ -242,12 +250,8 @@ impl Window {
     pub fn start(&self, targets: &Group, checked: bool) -> Result {
         self.check_no_access("start")?;
         let ranks = self.ranks_of(targets)?;
-        for &rank in &ranks {
-            if checked {
-                self.listen(rank, POSTED)?.wait()?;
-            }
-            self.open(rank, STARTED);
-        }
+        ranks.iter().filter(|_| checked).try_for_each(|&rank| self.listen(rank, POSTED)?.finish())?;
+        ranks.iter().for_each(|&rank| self.open(rank, STARTED));
         self.cohorts().targets = Some(ranks);
         Ok(())
     }
@@ -271,6 +275,6 @@ impl Window {
             self.cohorts().origins = Some(origins);
             return Ok(false);
         }
-        origins.into_iter().try_for_each(|id| id.wait().map(drop)).map(|()| true)
+        origins.into_iter().map(RequestId::finish).fold(Ok(()), Result::and).map(|()| true)
     }
 }

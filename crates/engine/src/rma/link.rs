@@ -13,6 +13,7 @@ use striate_shm::{Channel, Sender};
 
 use super::action::Operation;
 use super::order::{Errand, Order, SHAPES};
+use crate::failure::{Cause, news};
 use crate::host::{Crowding, host};
 use crate::network::{self, with_head};
 use crate::p2p::frame_fragment;
@@ -155,8 +156,13 @@ impl State {
         self.peers[peer.0 as usize].link.as_mut().expect("a link is opened before it is used")
     }
 
+    fn check_alive(&self, peer: PeerId) -> Result {
+        if self.is_dead(peer) { Err(self.explain(Cause::Death(peer))) } else { Ok(()) }
+    }
+
     /// Opens the link to a peer unless it is open, and says whether it leads through the network.
     fn open_link(&mut self, peer: PeerId) -> Result<bool> {
+        self.check_alive(peer)?;
         let peer = &mut self.peers[peer.0 as usize];
         if peer.link.is_none() {
             let way = if peer.far {
@@ -191,12 +197,15 @@ impl State {
 fn drive(peer: PeerId, mut step: impl FnMut(&mut Link) -> bool) -> Result {
     loop {
         let check = |state: &mut State| {
+            if let Err(death) = state.check_alive(peer) {
+                return Some(Err(death));
+            }
             let link = state.link(peer);
             let before = link.counts();
             let done = step(link);
-            (done || link.counts().1 != before.1).then_some(done)
+            (done || link.counts().1 != before.1).then_some(Ok(done))
         };
-        if wait::wait_for(|| format!("process {} to serve its window", peer.0), check)? {
+        if wait::wait_for(|| format!("process {} to serve its window", peer.0), check)?? {
             return Ok(());
         }
     }
@@ -262,6 +271,15 @@ pub(super) fn issue(
     Ok(())
 }
 
+/// Fails if a peer is known to have died.
+#[cold]
+pub(super) fn check_alive(peer: PeerId) -> Result {
+    if news::is_due() {
+        wait::test(|_| None::<()>)?;
+    }
+    state::lock().check_alive(peer)
+}
+
 /// Has a peer on the network begin to answer a [`flush`] that is about to come.
 pub(super) fn announce_flush(peer: PeerId) {
     if let Some(link) =
@@ -275,7 +293,7 @@ pub(super) fn announce_flush(peer: PeerId) {
 pub(super) fn flush(peer: PeerId, locally: bool) -> Result {
     let (mut goal, mut refused) = (None, 0);
     if state::lock().peers[peer.0 as usize].link.is_none() {
-        return Ok(());
+        return if news::any_death() { check_alive(peer) } else { Ok(()) };
     }
     drive(peer, |link| {
         let last = if locally { link.answers.back().map_or(0, |answer| answer.order) } else { link.counts().0 };
@@ -287,7 +305,10 @@ pub(super) fn flush(peer: PeerId, locally: bool) -> Result {
         refused += tally - std::mem::replace(&mut link.refused, tally);
         done >= goal
     })?;
-    if refused > 0 {
+    if refused > 0 && news::any_death() {
+        // The target gives up on a lock that a dead rank may hold.
+        return Err(state::lock().explain(Cause::Hearsay));
+    } else if refused > 0 {
         return Err(Error::new(
             ErrorKind::Range,
             format_args!("process {} has not attached the memory that was accessed", peer.0),

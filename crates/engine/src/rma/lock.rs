@@ -1,15 +1,23 @@
 //! The locks of a window. They live in shared memory, so that taking one on the same host never involves its owner.
 //! For an origin elsewhere, the owner's service takes it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
 use striate_fabric::{Channel, Net, Station};
 use striate_shm::{LockKind, Mailbox, SharedLock};
 
 use super::order::Errand;
 use super::{Window, link, service};
+use crate::failure::{Cause, GRACE, news};
 use crate::network::{self, with_head};
 use crate::p2p::Packet;
 use crate::request::Heir;
-use crate::{Result, jobs, state, wait};
+use crate::state::{self, State};
+use crate::{Phase, Result, jobs, wait};
+
+/// After a death, the service waits no longer than this for a lock that is held for one accumulate.
+const HELD_BY_THE_DEAD: Duration = Duration::from_millis(500);
 
 /// One member's locks.
 #[repr(C)]
@@ -17,6 +25,8 @@ pub(super) struct Locks {
     epoch: SharedLock,
     /// Held during each accumulate to memory that the library allocated.
     atomic: SharedLock,
+    /// The member has freed the window after a failure.
+    has_left: AtomicBool,
 }
 
 /// A member's locks as its own service sees them.
@@ -67,17 +77,22 @@ impl Gate {
         }
     }
 
-    /// Does some work while no other process accumulates to the member's memory.
+    /// Does some work while no other process accumulates to the member's memory, and says whether it could.
     #[inline(always)]
-    pub fn atomically(&self, work: impl FnOnce()) {
-        // Whoever holds this lock waits for nothing meanwhile.
+    pub fn atomically(&self, work: impl FnOnce()) -> bool {
+        // Whoever holds this lock waits for nothing meanwhile, but may have died.
+        let mut since = None;
         while self.is_mapped && !self.locks.atomic.try_take(LockKind::Exclusive) {
+            if news::any_death() && since.get_or_insert_with(Instant::now).elapsed() > HELD_BY_THE_DEAD {
+                return false;
+            }
             std::thread::yield_now();
         }
         work();
         if self.is_mapped {
             self.give_back(&self.locks.atomic, LockKind::Exclusive);
         }
+        true
     }
 }
 
@@ -106,12 +121,34 @@ impl Window {
         Gate { locks, is_mapped: self.flavor.is_allocated(), neighbours }
     }
 
+    /// Says that this member is done with the shared memory, and whether all the living that share it are.
+    pub(super) fn is_last_to_leave(&self) -> bool {
+        // SeqCst: of two that leave at once, at least one sees the other.
+        self.locks(self.comm.rank()).has_left.store(true, Ordering::SeqCst);
+        let is_dead = |rank| state::lock().is_dead(self.comm.group().peer(rank));
+        let mut sharers = (0..self.comm.size()).filter(|&rank| self.is_near(rank));
+        sharers.all(|rank| self.locks(rank).has_left.load(Ordering::SeqCst) || is_dead(rank))
+    }
+
     fn take(&self, lock: &SharedLock, kind: LockKind, rank: u32) -> Result {
         if lock.try_take(kind) {
             return Ok(());
         }
-        let awaited = || format!("the lock of rank {rank}'s window");
-        lock.while_waiting(|| wait::wait_for(awaited, |_| lock.try_take(kind).then_some(())))
+        lock.while_waiting(|| self.await_lock(rank, |_| lock.try_take(kind)))
+    }
+
+    /// A lock does not know its holders, and one that a dead member held guards data that may be half changed. So once a
+    /// member has died, a lock that is not to be had soon is not had at all.
+    fn await_lock(&self, rank: u32, is_had: impl Fn(&mut State) -> bool) -> Result {
+        let mut since = None;
+        let check = |state: &mut State| {
+            if is_had(state) {
+                return Some(Ok(()));
+            }
+            let dead = state.lapsed_member(&self.comm.route)?;
+            (since.get_or_insert_with(Instant::now).elapsed() > GRACE).then(|| Err(state.explain(Cause::Death(dead))))
+        };
+        wait::wait_for(|| format!("the lock of rank {rank}'s window"), check)?
     }
 
     #[inline]
@@ -136,10 +173,9 @@ impl Window {
         let request = state::lock().requests.add(0, Heir::Caller)?;
         let (window, exclusive) = (self.comm.context(), kind == LockKind::Exclusive);
         self.send_errand(rank, Errand::Lock { window, exclusive, request })?;
-        let granted = |state: &mut state::State| {
-            (state.requests[request].phase != crate::Phase::Pending).then(|| state.requests.remove(request))
-        };
-        wait::wait_for(|| format!("the lock of rank {rank}'s window"), granted)
+        let granted = self.await_lock(rank, |state| state.requests[request].phase != Phase::Pending);
+        let request = state::lock().requests.id(request);
+        request.free().and(granted)
     }
 
     pub(super) fn give_back_epoch(&self, rank: u32, kind: LockKind) -> Result {

@@ -87,18 +87,44 @@ impl Drop for Window {
 }
 
 impl Window {
-    /// Ends the window, collectively. Nothing may use it or its memory afterwards.
+    /// Ends the window, collectively. Nothing may use it or its memory afterwards. Dead members are no hindrance.
     pub fn free(&self) -> Result {
-        self.check_no_epoch("free the window")?;
-        self.flush_all(false)?;
-        self.comm.barrier()?;
-        windows::turn_page(self, true)?;
+        let despite_deaths = |error: Error| if error.is_failure() { Ok(()) } else { Err(error) };
+        if self.comm.failed()?.size() == 0 {
+            self.check_no_epoch("free the window")?;
+        }
+        self.flush_all(false).or_else(despite_deaths)?;
+        let met = self.comm.barrier().and_then(|()| windows::turn_page(self, true));
+        let is_whole = met.is_ok();
+        met.or_else(despite_deaths)?;
         service::close(self.comm.context());
         let (first, segment, offset, len) = self.allocation;
-        if self.comm.rank() == first {
+        // Without the barrier, others may be using the memory yet.
+        if if is_whole { self.comm.rank() == first } else { self.is_last_to_leave() } {
             segment.release(offset, len);
         }
         Ok(())
+    }
+
+    /// Takes this process's part out of the others' reach for good, with its contents. After a failed call there is no
+    /// other way to know that they have stopped writing to it.
+    pub fn seclude(&self) -> Result {
+        service::close(self.comm.context());
+        let Extent { address, size, .. } = self.extent(self.comm.rank());
+        if self.flavor != Flavor::Allocated || size == 0 {
+            return Ok(());
+        }
+        let (part, len) = (std::ptr::with_exposed_provenance_mut::<u8>(address), size.next_multiple_of(PAGE));
+        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: the part has whole pages of the window's mapping to itself, which a copy of them replaces.
+        let is_private = unsafe {
+            let copy = libc::mmap(std::ptr::null_mut(), len, access, kind, -1, 0);
+            copy != libc::MAP_FAILED && {
+                copy.cast::<u8>().copy_from_nonoverlapping(part, len);
+                libc::mremap(copy, len, len, libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED, part) != libc::MAP_FAILED
+            }
+        };
+        is_private.then_some(()).ok_or_else(|| Error::new(ErrorKind::Resource, "out of memory for a copy of a window"))
     }
 
     /// The window's own communicator, which has the ranks of the one that it was made over.

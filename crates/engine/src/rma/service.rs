@@ -247,7 +247,7 @@ impl Origin {
                         }
                         target.read_to_ring(position, bulk.as_mut_ptr(), len, courier);
                     },
-                    _ => open.gate.atomically(|| action.apply(&target, position, bulk)),
+                    _ => return Ok(open.gate.atomically(|| action.apply(&target, position, bulk))),
                 }
             }
         }

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use striate_watch::wait::{Envelope, Need, Wait};
 
-use super::roster::{self, among};
 use crate::p2p::Key;
 use crate::request::{Heir, Recipe, Request, Role};
+use crate::roster::{self, among};
 use crate::state::State;
 
 /// A list in a report has no more entries.

@@ -10,7 +10,6 @@ mod findings;
 pub(crate) mod hang;
 mod observe;
 mod operations;
-mod roster;
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
@@ -25,7 +24,6 @@ pub(crate) use self::findings::exit_status;
 pub use self::hang::promise_one_caller;
 pub use self::observe::{Operation, counts};
 pub(crate) use self::operations::Checked;
-pub(crate) use self::roster::Listing;
 use crate::settings::{CHECK, HANG_REPORT, TRACE, VERBOSE};
 use crate::{Result, exit, state};
 

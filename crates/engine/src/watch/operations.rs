@@ -12,7 +12,7 @@ use super::observe::{self, Operation, shape};
 use super::{check, is_checking};
 use crate::coll::Collective;
 use crate::p2p::Key;
-use crate::request::Heir;
+use crate::request::{Heir, Partner};
 use crate::rma::Window;
 use crate::state::{self, State};
 use crate::{Buffer, Comm, Mode, PeerId, RequestId, Result};
@@ -21,11 +21,6 @@ use crate::{Buffer, Comm, Mode, PeerId, RequestId, Result};
 pub(crate) type Checked = Option<Arc<Origin>>;
 
 impl Comm {
-    /// Keeps the checker off the messages of a communicator that only the library uses.
-    pub fn set_internal(&self) {
-        self.coll.is_internal.store(true, Ordering::Relaxed);
-    }
-
     /// What the checker keeps of a transfer that the present call describes.
     pub(crate) fn checked(&self, buffer: &Buffer) -> Checked {
         (is_checking() && !self.is_internal()).then(|| (implicit_call(), Origin::new(buffer)).1)
@@ -56,14 +51,14 @@ impl Comm {
     }
 
     #[cold]
-    pub(crate) fn watched_receive(&self, key: Key, buffer: &Buffer, heir: Heir) -> Result<RequestId> {
-        let (_call, from) = (implicit_call(), self.peer_of(key.source));
+    pub(crate) fn watched_receive(&self, key: Key, from: Partner, buffer: &Buffer, heir: Heir) -> Result<RequestId> {
+        let _call = implicit_call();
         let (checked, mut state) = (self.checked(buffer), state::lock());
         let receive = state.requests.add(self.label(), heir)?;
         let id = state.requests.id(receive);
         state.requests[receive].buffer = buffer.clone();
-        state.watch_receive(receive, key, from, checked);
-        state.start_receive(receive, key).map(|()| id)
+        state.watch_receive(receive, key, from.peer(), checked);
+        state.start_receive(receive, key, from).map(|()| id)
     }
 
     #[cold]

@@ -97,6 +97,10 @@ pub async fn run(context: &Context, team: Team<'_>, partition: Partition, share:
     };
     match exchange.all_rounds().await {
         Ok(()) => Ok(exchange.outcome),
+        Err(error) if error.is_failure() => {
+            let transfers: Vec<_> = exchange.offers.iter_mut().flat_map(|offer| offer.transfers.drain(..)).collect();
+            team.finish_all(transfers).await.and(Err(error))
+        }
         Err(error) => {
             // Transfers may be left in flight.
             std::mem::forget(exchange);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, WaitStatus};
 
-use super::{Alarm, Job};
+use super::{Alarm, Job, survive};
 use crate::branch::{Branch, Phase};
 use crate::channel::TICKS;
 use crate::failure::Failure;
@@ -66,7 +66,11 @@ impl Job<'_> {
                     self.input.is_awaited = false;
                     self.tell_trunk(&Up::InputTaken);
                 }
-                Up::Failed(failure) => self.fail(failure),
+                Up::Failed(failure) => self.fail_in_branch(at, failure),
+                Up::Tidings(tidings) => {
+                    branch.wards.note(&tidings);
+                    self.pass_up(tidings);
+                }
                 Up::FailedLate(failure) => self.fail_late(failure),
                 Up::Idle => branch.phase = Phase::Idle,
                 Up::Done => {
@@ -97,6 +101,7 @@ impl Job<'_> {
                 self.failure.get_or_insert(Failure::Elsewhere);
                 self.warn_branches();
             }
+            Down::Gone(line) => self.pass_down(line),
             Down::Finish => self.is_finishing = true,
         }
     }
@@ -104,6 +109,7 @@ impl Job<'_> {
     /// Sends whatever has become due. With no other host, that only ends a fence.
     pub(super) fn pass_on(&mut self) {
         self.pass_fence();
+        self.survival.family.flush();
         if let Some(portion) = self.input.take_portion() {
             self.route_input(portion);
         }
@@ -133,7 +139,9 @@ impl Job<'_> {
     }
 
     fn pass_fence(&mut self) {
-        if self.links.server.is_fenced() && self.branches.iter().all(|branch| branch.in_fence) {
+        let is_lost = |branch: &Branch| self.plan.options.survive && branch.phase == Phase::Done;
+        let are_fenced = self.branches.iter().all(|branch| branch.in_fence || is_lost(branch));
+        if self.links.server.is_fenced() && are_fenced && self.survival.any_alive(self.plan.options.size()) {
             let puts = self.links.server.take_puts();
             match &mut self.trunk {
                 None => self.release(puts),
@@ -154,9 +162,11 @@ impl Job<'_> {
             self.branches.iter_mut().for_each(|branch| branch.in_fence = false);
             self.tell_branches(&Down::Release(puts.clone()));
         }
+        let marks = survive::marks(&puts);
         if let Err(failure) = self.links.release(puts) {
             self.fail_here(failure);
         }
+        self.note_fence(marks);
     }
 
     /// Tells all hosts of a rank that can join no more fences, if that is news. It cannot overtake a fence's release.
@@ -183,7 +193,7 @@ impl Job<'_> {
         self.set_alarm(reach.patience / TICKS, Alarm::Tick);
         for at in 0..self.branches.len() {
             if let Some(failure) = self.branches[at].tick(reach.patience.as_secs_f64()) {
-                self.fail(failure);
+                self.fail_in_branch(at, failure);
             }
         }
         if self.trunk.as_mut().is_some_and(|trunk| trunk.channel.tick() && !trunk.is_resting && !trunk.is_lost) {
@@ -192,7 +202,7 @@ impl Job<'_> {
     }
 
     /// With nobody to report to, an agent ends its own ranks and those below it.
-    fn lose_trunk(&mut self) {
+    pub(super) fn lose_trunk(&mut self) {
         if let Some(trunk) = &mut self.trunk {
             trunk.is_lost = true;
             trunk.channel.hang_up();
@@ -208,7 +218,7 @@ impl Job<'_> {
             self.branches[at].shell = None;
             self.listen_to_branch(at);
             if let Some(failure) = self.branches[at].blame(status) {
-                self.fail(failure);
+                self.fail_in_branch(at, failure);
             }
         }
     }
@@ -217,6 +227,7 @@ impl Job<'_> {
     pub(super) fn warn_branches(&mut self) {
         self.branches.iter_mut().filter(|branch| !branch.channel.is_greeted()).for_each(Branch::dismiss);
         self.tell_branches(&Down::Failing);
+        self.survival.family.disown();
     }
 
     /// Waits until the ranks of all hosts have ended: until then, what ranks left in the background may be needed.

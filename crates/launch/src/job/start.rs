@@ -5,10 +5,12 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::survive::Survival;
 use super::{Alarm, Job};
 use crate::agent::Trunk;
 use crate::binding::{self, Binding, Placement};
 use crate::branch::{self, Phase};
+use crate::family::Family;
 use crate::input::Input;
 use crate::links::Links;
 use crate::options::Options;
@@ -68,10 +70,16 @@ pub fn conduct(plan: &Plan, Post { host, below, variables, trunk }: Post, prefix
     let placement = binding::place(&binding, ranks.len() as u32, threads)?;
 
     let universe_size = options.universe_size.unwrap_or(options.size().max(placement.usable.len() as u32));
-    let starter = Starter::new(plan, host, ranks.len(), universe_size, file_limit).trying("prepare the job")?;
+    let starter = Starter::new(plan, (host, trunk.is_some()), ranks.len(), universe_size, file_limit)
+        .trying("prepare the job")?;
     let server = Server::new(&plan.name, universe_size, &ranks, starter.mapping());
     let reader = options.stdin_rank.map(|rank| options.dealt.of_rank[rank as usize]);
     let sinks = if trunk.is_some() { Ok(Sinks::of_launcher()) } else { Sinks::own(plan.screens, options.label) };
+    let family = match (starter.elder(), options.elder.is_some() && trunk.is_none()) {
+        (None, _) => Ok(Family::default()),
+        (Some(address), true) => Family::call(address),
+        (Some(address), false) => Family::listen(address),
+    };
     let mut job = Job {
         plan,
         host: own_host.filter(|_| options.dealt.is_spread()).map(|host| &host.name[..]),
@@ -83,6 +91,7 @@ pub fn conduct(plan: &Plan, Post { host, below, variables, trunk }: Post, prefix
         trunk,
         running: BTreeMap::new(),
         alarms: Vec::new(),
+        survival: Survival::new(family.trying("link the launchers of spawned jobs")?),
         failure: None,
         late_failure: None,
         abandoned: false,
@@ -92,6 +101,8 @@ pub fn conduct(plan: &Plan, Post { host, below, variables, trunk }: Post, prefix
         job.set_alarm(limit, Alarm::Timeout(limit));
     }
     job.introduce(&ranks, &placement);
+
+    job.report_birth();
 
     let tree = Tree::adopt();
     job.branches = branch::grow(plan, &below, job.trunk.as_ref().map(|trunk| trunk.channel.secret()))?;
@@ -103,13 +114,15 @@ pub fn conduct(plan: &Plan, Post { host, below, variables, trunk }: Post, prefix
         return Err(error);
     }
 
-    job.run_until(|job| job.running.is_empty() && job.branches_are(Phase::Idle));
+    job.run_until(|job| job.running.is_empty() && job.branches_are(Phase::Idle) && !job.survival.family.has_children());
+    job.survival.family.disown();
     job.agree_to_finish();
-    if job.failure.is_none() {
+    if job.failure.is_none() && job.survival.family.elder.is_none() {
         job.wait_at_most(LINGER, |job| !job.output.has_writers() || job.failure.is_some());
     }
     drop((starter, placement));
-    if job.failure.is_some() {
+    // What a spawned job's ranks have left may be the launchers of their replacements.
+    if (job.failure.is_some() || job.survival.any_death()) && job.survival.family.elder.is_none() {
         tree.kill(&job.branches.iter().filter_map(|branch| branch.shell).collect::<Vec<_>>());
     }
     Ok(job.finish())

@@ -49,6 +49,7 @@ pub fn mpi_comm_idup_with_info(
     request: Out<RequestHandle>,
 ) -> Result {
     let parent = Comm::get(comm)?;
+    parent.check_open()?;
     let made = construct::duplicate_at_once(parent, parent.idups.fetch_add(1, Ordering::Relaxed));
     finish_duplicate(comm, made, &info, new)?;
     request.reply(RequestHandle::from_id(RequestId::finished(parent.label(), engine::Status::EMPTY)?.bits()))

@@ -2,6 +2,7 @@
 
 pub mod attributes;
 pub mod construct;
+pub mod failure;
 
 use std::ops::Deref;
 use std::sync::atomic::AtomicU64;

@@ -162,6 +162,9 @@ impl From<striate_engine::Error> for Error {
             ErrorKind::Port => MPI_ERR_PORT,
             ErrorKind::Service => MPI_ERR_SERVICE,
             ErrorKind::Spawn => MPI_ERR_SPAWN,
+            ErrorKind::Failed => MPIX_ERR_PROC_FAILED,
+            ErrorKind::FailedPending => MPIX_ERR_PROC_FAILED_PENDING,
+            ErrorKind::Revoked => MPIX_ERR_REVOKED,
             _ => MPI_ERR_OTHER,
         };
         Self::new(class, error)

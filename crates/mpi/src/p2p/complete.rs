@@ -72,7 +72,7 @@ impl<'a> Batch<'a> {
             }),
             Handles::Completed(handles) => {
                 let (completion, after) = Requests::with(|requests| (requests.take(id), requests.phase(id)));
-                if after != Phase::Inactive {
+                if after == Phase::Stale || id == RequestId::SENT {
                     handles[index] = MPI_REQUEST_NULL;
                 }
                 completion?
@@ -160,7 +160,10 @@ impl<'a> Batch<'a> {
         }
         let settled = self.settled()?;
         flag.inspect(|flag| flag.set(settled.into()));
-        if settled { self.conclude(0, &mut status) } else { Ok(()) }
+        let outcome = if settled { self.conclude(0, &mut status) } else { Ok(()) };
+        outcome.inspect_err(|error| {
+            flag.iter().for_each(|flag| flag.set((error.class() != MPIX_ERR_PROC_FAILED_PENDING).into()))
+        })
     }
 
     #[inline(always)]

@@ -92,7 +92,7 @@ pub fn mpi_irecv(
     comm: &Comm,
     request: Out<RequestHandle>,
 ) -> Result {
-    reply(comm.irecv(&buffer(buf, count, datatype)?, pattern(comm, source, tag)?)?, request)
+    reply(comm.irecv_patiently(&buffer(buf, count, datatype)?, pattern(comm, source, tag)?)?, request)
 }
 
 pub fn mpi_recv_init(

@@ -4,6 +4,7 @@
 
 mod arrays;
 mod collectives;
+mod failures;
 mod files;
 mod halos;
 mod jobs;

@@ -113,7 +113,7 @@ pub(super) type Clash = (Arc<Origin>, bool, usize);
 
 impl Airspace {
     fn shape(&mut self, buffer: &Buffer) -> Shape {
-        let Some(layout) = buffer.layout() else { return (0, Arc::new([0..buffer.len() as isize])) };
+        let Some(layout) = buffer.layout() else { return (0, Arc::from_iter(Some(0..buffer.len() as isize))) };
         if let Some((_, shape)) =
             self.shapes.iter().find(|(known, _)| known.size() == layout.size() && known.same_as(layout))
         {

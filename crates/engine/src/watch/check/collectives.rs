@@ -31,10 +31,13 @@ pub(crate) enum Form {
 /// A communicator's context, and the number of a collective on it.
 type Meeting = (u64, u64);
 
+/// A member's entry, and whether it waits for the verdict.
+type Seat = (Entry, bool);
+
 #[derive(Default)]
 pub(super) struct Meetings {
-    /// Those that this process judges: each member's entry so far and whether it waits, and how many are missing.
-    open: FxHashMap<Meeting, (Vec<Option<(Entry, bool)>>, usize)>,
+    /// Those that this process judges: the members so far, and how many are missing.
+    open: FxHashMap<Meeting, (Vec<Option<Seat>>, usize)>,
     /// Those whose verdicts threads here wait for.
     awaited: FxHashMap<Meeting, (&'static Known, Instant)>,
     /// The deadlocks that such threads have been let out of.
@@ -142,6 +145,10 @@ pub(crate) fn enter(comm: &Comm, number: u64, collective: &Collective, form: For
         || "the other ranks".into(),
         |state| {
             awaits(Awaited::Verdict(meeting.0));
+            // The collective itself reports what has kept the verdict from coming.
+            if state.lapsed_member(&comm.route).is_some() || state.closure(meeting.0 + 1).is_some() {
+                state.checker().meetings.awaited.remove(&meeting);
+            }
             (!state.checker().meetings.awaited.contains_key(&meeting)).then_some(())
         },
     )

@@ -63,12 +63,7 @@ impl State {
     }
 
     fn send_note(&mut self, peer: PeerId, note: &Note) -> Result {
-        let (bytes, most) = (postcard::to_stdvec(note).unwrap_or_default(), crate::p2p::WHOLE);
-        let pieces = bytes.len().div_ceil(most);
-        let mut numbered = bytes.chunks(most).zip(1..);
-        numbered.try_for_each(|(piece, number)| {
-            self.send_control(peer, Packet::Note { last: number == pieces }, piece.into())
-        })
+        self.send_in_pieces(peer, &postcard::to_stdvec(note).unwrap_or_default(), |last| Packet::Note { last })
     }
 
     /// Acts on the packet `Note`.

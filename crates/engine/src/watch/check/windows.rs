@@ -180,9 +180,10 @@ impl Logged {
 
     fn runs(&self) -> Vec<Range<isize>> {
         let len = self.record.access.len;
-        self.layout
-            .as_ref()
-            .map_or_else(|| Vec::from([0..len as isize]), |layout| sorted_runs(layout, 0..len.min(layout.size())))
+        self.layout.as_ref().map_or_else(
+            || Vec::from_iter(Some(0..len as isize)),
+            |layout| sorted_runs(layout, 0..len.min(layout.size())),
+        )
     }
 
     fn party(&self) -> Party {
