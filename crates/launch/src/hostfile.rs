@@ -3,9 +3,12 @@
 use std::path::Path;
 
 use crate::binding::Policy;
-use crate::hosts::{self, Entry};
+use crate::hosts::{self, Entry, Host};
 use crate::text::{count, text_of};
 use crate::{Error, Result, refuse};
+
+/// On one line. Each of its hosts gets a copy of the list.
+const MOST_BOUND_CPUS: usize = 1 << 20;
 
 /// The file's entries, in order.
 pub fn read(path: &Path) -> Result<Vec<Entry>> {
@@ -54,11 +57,21 @@ fn entries_of(line: &str) -> Result<Vec<Entry>> {
     if let Some(entry) = entries.iter().find(|entry| entry.host.name.parse::<u32>().is_ok()) {
         refuse!("{:?} is not the name of a host; a count is written NAME:COUNT", entry.host.name);
     }
-    for word in words {
-        entries.iter_mut().try_for_each(|entry| apply(word, entry))?;
+    // The settings are read once, however many hosts they are for.
+    let (mut common, has_counts) = (Entry::default(), entries.iter().any(|entry| entry.slots.is_some()));
+    words.try_for_each(|word| apply(word, &mut common, has_counts))?;
+    if let Some(Policy::Listed(lists)) = &common.host.binding
+        && lists.iter().map(Vec::len).sum::<usize>() * entries.len() > MOST_BOUND_CPUS
+    {
+        refuse!("the binding lists more than {MOST_BOUND_CPUS} CPUs on all hosts together; use -bind-to");
     }
+    let Host { user, port, binding, .. } = common.host;
     for entry in &mut entries {
-        entry.slots = entry.slots.or(entry.most);
+        let host = &mut entry.host;
+        // Another port of this host may lead to a container or through a tunnel.
+        host.is_here &= port.is_none_or(|port| port == 22);
+        (host.user, host.port, host.binding) = (user.clone().or(host.user.take()), port, binding.clone());
+        (entry.slots, entry.most) = (common.slots.or(entry.slots).or(common.most), common.most);
         if let Some((slots, most)) = entry.slots.zip(entry.most).filter(|(slots, most)| slots > most) {
             refuse!("{slots} slots are more than max_slots={most}");
         }
@@ -66,10 +79,10 @@ fn entries_of(line: &str) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn apply(word: &str, entry: &mut Entry) -> Result<()> {
+fn apply(word: &str, entry: &mut Entry, has_counts: bool) -> Result<()> {
     let (key, value) = match word.split_once('=') {
         Some(pair) => pair,
-        None if entry.slots.is_none() && word.parse::<u64>().is_ok() => ("slots", word),
+        None if !has_counts && entry.slots.is_none() && word.parse::<u64>().is_ok() => ("slots", word),
         None => refuse!("{word:?} is not a setting such as slots=4; each host needs a line of its own"),
     };
     match key.to_lowercase().replace('-', "_").as_str() {
@@ -79,8 +92,7 @@ fn apply(word: &str, entry: &mut Entry) -> Result<()> {
         }
         "user" | "username" | "user_name" => entry.host.user = Some(hosts::checked("user", value)?),
         "port" => match value.parse() {
-            // Another port of this host may lead to a container or through a tunnel.
-            Ok(port @ 1..) => (entry.host.port, entry.host.is_here) = (Some(port), entry.host.is_here && port == 22),
+            Ok(port @ 1..) => entry.host.port = Some(port),
             _ => refuse!("port needs a number from 1 to 65535, not {value:?}"),
         },
         "binding" => entry.host.binding = Some(Policy::parse(value)?),
@@ -118,6 +130,13 @@ mod tests {
     }
 
     #[test]
+    fn many_settings_for_many_hosts_are_read_once_and_a_longer_file_is_refused() {
+        let entries = read_text(&format!("n[1-65536]{} port=2", " user=me".repeat(100_000))).unwrap();
+        assert_eq!((entries.len(), shown(&entries[65535..])), (65536, "me@n65536#2".into()));
+        assert!(read_text(&"\n".repeat((16 << 20) + 1)).unwrap_err().to_string().contains("larger than 16 MiB"));
+    }
+
+    #[test]
     fn a_bad_line_gets_its_number_and_the_cause() {
         for (line, cause) in [
             ("b:many", "\"many\""),
@@ -128,6 +147,8 @@ mod tests {
             ("b slots=4 max_slots=2", "more than max_slots=2"),
             ("b port=0", "port"),
             ("/* b", "not closed"),
+            ("b:2 4", "a line of its own"),
+            ("n[1-2000] binding=user:0-1023", "more than 1048576 CPUs"),
         ] {
             let error = read_text(&format!("a\r\n\r\n{line}\nz\n")).unwrap_err().to_string();
             assert!(error.contains("line 3: ") && error.contains(cause), "{error}");

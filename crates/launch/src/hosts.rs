@@ -8,6 +8,9 @@ use crate::binding::Policy;
 use crate::text::{MOST_RANKS, count};
 use crate::{Result, refuse};
 
+/// As in the DNS.
+const LONGEST_NAME: usize = 255;
+
 /// A machine, and how to log in to it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Host {
@@ -85,7 +88,7 @@ fn mention(item: &str) -> Result<Vec<Entry>> {
     let address = |text: &str| text.trim_matches(['[', ']']).parse::<IpAddr>().ok();
     let (pattern, slots) = match rest.rsplit_once(':') {
         Some((name, slots)) if address(rest).is_none() => {
-            (name, Some(self::slots(&format!("the host {name}"), slots)?))
+            (name, Some(self::slots(&format!("the host {}", name.escape_debug()), slots)?))
         }
         _ => (rest, None),
     };
@@ -109,12 +112,19 @@ pub fn checked(kind: &str, name: &str) -> Result<String> {
     if name.is_empty() || name.starts_with('-') || !name.chars().all(is_plain) {
         refuse!("{name:?} is not the name of a {kind}");
     }
-    Ok(name.into())
+    check_name_length(kind, name, name.len()).map(|()| name.into())
+}
+
+fn check_name_length(kind: &str, text: &str, length: usize) -> Result<()> {
+    if length > LONGEST_NAME {
+        refuse!("the name of the {kind} {:?}... is longer than {LONGEST_NAME} bytes", format!("{text:.20}"));
+    }
+    Ok(())
 }
 
 /// The names that a pattern such as `rack[1-2]-n[08-10,12]` stands for.
 fn expand(pattern: &str) -> Result<Vec<String>> {
-    let (mut names, mut rest) = (vec![String::new()], pattern);
+    let (mut brackets, mut rest, mut total, mut length) = (Vec::new(), pattern, 1, 0);
     while let Some((before, after)) = rest.split_once('[') {
         let Some((ranges, after)) = after.split_once(']') else { refuse!("a bracket is not closed in {pattern:?}") };
         let mut numbers = Vec::new();
@@ -122,13 +132,24 @@ fn expand(pattern: &str) -> Result<Vec<String>> {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             let bounds = first.parse::<u32>().ok().zip(last.parse::<u32>().ok()).filter(|(from, to)| from <= to);
             let Some((from, to)) = bounds else { refuse!("{range:?} in {pattern:?} is not a range such as 01-16") };
-            check_length((numbers.len() + (to - from) as usize + 1) * names.len())?;
+            check_length((numbers.len() + (to - from) as usize + 1) * total)?;
             numbers.extend((from..=to).map(|number| format!("{number:0width$}", width = first.len().min(63))));
         }
-        names = names.iter().flat_map(|name| numbers.iter().map(move |n| format!("{name}{before}{n}"))).collect();
-        rest = after;
+        length += before.len() + numbers.iter().map(String::len).max().unwrap_or(0);
+        check_name_length("host", pattern, length)?;
+        (total, rest) = (total * numbers.len(), after);
+        brackets.push((before, numbers));
     }
-    Ok(names.into_iter().map(|name| name + rest).collect())
+    check_name_length("host", pattern, length + rest.len())?;
+    let name = |index: usize| {
+        let (mut name, mut step) = (String::new(), total);
+        for (before, numbers) in &brackets {
+            step /= numbers.len();
+            name.extend([before, &numbers[index / step % numbers.len()][..]]);
+        }
+        name + rest
+    };
+    Ok((0..total).map(name).collect())
 }
 
 /// Judges by the name alone: asking a name server could take longer than the job.
@@ -191,6 +212,10 @@ pub(crate) mod tests {
             ("n[1-", "not closed"),
             ("n[3-1]", "\"3-1\""),
             ("n[1-999]m[1-4000000000]", "at most 65536 hosts"),
+            ("a\x1b[2J:x", "the host a\\u{1b}[2J needs"),
+            (&format!("n[1-65536]{}", "x".repeat(1 << 20)), "longer than 255 bytes"),
+            (&"[1]".repeat(256), "longer than 255 bytes"),
+            (&format!("{}@n[1-65536]", "u".repeat(256)), "the name of the user"),
         ] {
             let error = list(text).unwrap_err().to_string();
             assert!(error.contains(fault), "{text}: {error}");

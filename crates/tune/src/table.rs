@@ -94,7 +94,8 @@ impl Table {
 
     /// Reads a tuning file that must have been measured on `machine`.
     pub fn parse(text: &str, machine: &str) -> Result<Table, TableError> {
-        let lines = text.trim_start_matches('\u{feff}').lines().map(|line| line.split('#').next().unwrap_or(""));
+        let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+        let lines = lines.map(|line| line.split('#').next().unwrap_or(""));
         let mut lines = (1..).zip(lines.map(tidy)).filter(|(_, line)| !line.is_empty());
         match lines.next().as_ref().and_then(|(_, line)| line.split_once(' ')) {
             Some((MAGIC, VERSION)) => {}

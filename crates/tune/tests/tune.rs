@@ -108,7 +108,7 @@ fn version_1_files_stay_readable() {
 fn a_file_reads_back_however_an_editor_saved_it() {
     let clean = table().to_string();
     let saved = format!("\u{feff}{}", clean.replace('\n', " \r\n\r\n").replace(' ', " \t").replace('=', " = "));
-    for text in [clean.as_str(), clean.trim_end(), &saved] {
+    for text in [clean.as_str(), clean.trim_end(), &saved, &clean.replace('\n', "\r")] {
         assert_eq!(Table::parse(text, "Some CPU"), Ok(table()));
     }
 }
