@@ -91,5 +91,6 @@ CASE(a_fault_on_one_rank_is_an_error_on_all, 2) {
         if (!strstr(text, causes[i])) FAIL("\"%s\" lacks \"%s\"", text, causes[i]);
     }
     CHECK_CLASS(striate_plan_create(1, &good, &good, MPI_DOUBLE_INT, MPI_COMM_WORLD, &plan), MPI_ERR_TYPE);
+    CHECK_CLASS(striate_plan_create(65, &good, &good, MPI_INT, MPI_COMM_WORLD, &plan), MPI_ERR_DIMS);
     CHECK_CLASS(striate_plan_execute(NULL, NULL, NULL), MPI_ERR_ARG);
 }

@@ -112,6 +112,7 @@ fn what_cannot_be_debugged_is_refused_with_the_cause() {
     refused("--gdb /no/such/gdb PROGRAM", 1, "install gdb");
     refused("--gdb false PROGRAM", 1, "cannot attach to rank 0: its gdb has exited");
     refused("--ranks 1-3 -n 2 PROGRAM", 1, "--ranks names 2-3, and the job has 0-1");
+    refused("-n 257 PROGRAM", 1, "at most 256 ranks");
     refused("no-such-program", 1, "cannot find a program \"no-such-program\"");
     refused("--no-such-option PROGRAM", 2, "--no-such-option");
     refused("--attach 2147483647", 1, "there is no process");

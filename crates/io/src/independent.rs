@@ -6,6 +6,7 @@ use crate::Direction;
 use crate::hints::{Hints, Key};
 use crate::region::Region;
 use crate::scatter::Scatter;
+use crate::scratch::room;
 use crate::store::Store;
 
 /// Data with gaps in memory passes through a packed copy of this size.
@@ -23,15 +24,6 @@ pub fn transfer(store: &Store, direction: Direction, region: &Region, memory: &B
     }
 }
 
-/// The first `len` bytes of a scratch vector, which grows as needed.
-pub fn room(scratch: &mut Vec<u8>, len: usize) -> &mut [u8] {
-    if scratch.len() < len {
-        // The old bytes are of no use, and fresh zeros cost no writes.
-        *scratch = vec![0; len];
-    }
-    &mut scratch[..len]
-}
-
 fn write(store: &Store, region: &Region, memory: &Buffer) -> Result {
     if region.is_dense() {
         store.reserve(region.hull());
@@ -42,7 +34,7 @@ fn write(store: &Store, region: &Region, memory: &Buffer) -> Result {
     }
     let mut stage = Vec::new();
     (0..region.len()).step_by(STAGE).try_for_each(|start| {
-        let packed = room(&mut stage, STAGE.min(region.len() - start));
+        let packed = room(&mut stage, STAGE.min(region.len() - start))?;
         // SAFETY: the stage is borrowed until the copy has ended.
         memory.part(start, packed.len()).copy_to(&unsafe { Buffer::bytes(packed.as_mut_ptr(), packed.len()) });
         write_packed(store, &region.part(start..start + packed.len()), packed)
@@ -69,7 +61,7 @@ fn read_runs(store: &Store, region: &Region, memory: &Buffer, stage: &mut Vec<u8
         return read_packed(store, region, unsafe { std::slice::from_raw_parts_mut(first, region.len()) });
     }
     in_steps(region.len(), |start| {
-        let packed = room(stage, STAGE.min(region.len() - start));
+        let packed = room(stage, STAGE.min(region.len() - start))?;
         let read = read_packed(store, &region.part(start..start + packed.len()), packed)?;
         // SAFETY: the stage is borrowed until the copy has ended.
         unsafe { Buffer::bytes(packed.as_ptr(), read) }.copy_to(&memory.part(start, read));
@@ -114,8 +106,11 @@ fn read_strided(store: &Store, region: &Region, memory: &Buffer, hints: &Hints) 
         let hull = stretch.hull();
         let span = (hull.end - hull.start) as usize;
         let pays = hints.switch(Key::Sieving).unwrap_or(span / CALL_IN_BYTES + 1 < stretch.runs());
-        if pays && span <= sieve {
-            let image = room(&mut scratch, span);
+        // Without memory for the sieve, the runs are read one by one.
+        if pays
+            && span <= sieve
+            && let Ok(image) = room(&mut scratch, span)
+        {
             let imaged = store.read(image, hull.start)?;
             if imaged == image.len() || stretch.ascends {
                 let read = if imaged == image.len() { wanted } else { stretch.bytes_below(hull.start + imaged as u64) };

@@ -18,6 +18,7 @@ mod mode;
 mod pointer;
 mod region;
 mod scatter;
+mod scratch;
 mod store;
 mod team;
 mod transfer;

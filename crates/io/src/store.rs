@@ -12,7 +12,9 @@ use std::{fmt, fs};
 
 use rustix::fs::{FallocateFlags, OFlags, fallocate};
 use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Resource, getrlimit};
 use striate_engine::{Error, FileFault, Result};
+use striate_shm::{Explained, shield_standard_streams};
 
 use crate::hints::{Hints, Key};
 use crate::{Direction, Mode, fault, lock, lustre};
@@ -39,6 +41,8 @@ pub struct Store {
     needs_locks: bool,
     reserves: bool,
     maps: bool,
+    /// The limit on the size of files when this one was opened. The kernel kills a process that writes past it.
+    longest: u64,
     /// A lock on bytes belongs to the descriptor, and so does not keep this process's threads apart.
     locking: Mutex<()>,
 }
@@ -81,7 +85,7 @@ fn failure(action: impl fmt::Display, path: &Path, cause: impl Into<io::Error>) 
         None if cause.kind() == io::ErrorKind::InvalidInput => FileFault::BadName,
         _ => FileFault::Other,
     };
-    fault(kind, format_args!("cannot {action} {path:?}: {cause}"))
+    fault(kind, format_args!("cannot {action} {path:?}: {}", Explained(&cause)))
 }
 
 /// Deletes the file with this name.
@@ -94,6 +98,7 @@ impl Store {
     /// Opens the file. Only the `first` process to do so creates it.
     pub fn open(name: &[u8], mode: Mode, hints: &Hints, first: bool) -> Result<Self> {
         let (given, named_nfs) = split_name(name);
+        shield_standard_streams();
         let open = || {
             let (path, permissions) =
                 (std::path::absolute(given)?, hints.get(Key::Permissions).unwrap_or(0o666) as u32);
@@ -122,6 +127,7 @@ impl Store {
                 needs_locks: regular && (named_nfs || system == NFS_MAGIC),
                 reserves: regular && system == EXT4_MAGIC,
                 maps: maps && regular && LOCAL_MAGICS.contains(&system),
+                longest: getrlimit(Resource::Fsize).current.filter(|_| regular).unwrap_or(u64::MAX),
                 locking: Mutex::new(()),
             })
         };
@@ -130,6 +136,11 @@ impl Store {
 
     fn failure(&self, action: impl fmt::Display, cause: impl Into<io::Error>) -> Error {
         failure(action, &self.path, cause)
+    }
+
+    /// Fails as the system would, if it sent no signal, unless the file may have this size.
+    fn allow(&self, size: u64) -> io::Result<()> {
+        if size > self.longest { Err(Errno::FBIG.into()) } else { Ok(()) }
     }
 
     /// The descriptor, if bytes may be written through a mapping of it.
@@ -159,24 +170,26 @@ impl Store {
 
     pub fn write(&self, bytes: &[u8], offset: u64) -> Result {
         let failed = |cause| self.failure(format_args!("write {} bytes at byte {offset} of", bytes.len()), cause);
-        self.file.write_all_at(bytes, offset).map_err(failed)
+        self.allow(offset + bytes.len() as u64).and_then(|()| self.file.write_all_at(bytes, offset)).map_err(failed)
     }
 
     /// Announces that all these bytes are about to be written. On ext4 that saves a fifth of the time.
     pub fn reserve(&self, bytes: Range<u64>) {
-        if self.reserves && bytes.end - bytes.start >= WORTH_RESERVING {
+        if self.reserves && bytes.end - bytes.start >= WORTH_RESERVING && self.allow(bytes.end).is_ok() {
             // The write reports whatever goes wrong here.
             let _ = fallocate(&self.file, FallocateFlags::KEEP_SIZE, bytes.start, bytes.end - bytes.start);
         }
     }
 
     pub fn set_size(&self, size: u64) -> Result {
-        self.file.set_len(size).map_err(|cause| self.failure(format_args!("give {size} bytes to"), cause))
+        let resized = self.allow(size).and_then(|()| self.file.set_len(size));
+        resized.map_err(|cause| self.failure(format_args!("give {size} bytes to"), cause))
     }
 
     /// Gives the first `size` bytes room on the disk. Where the file system cannot, it writes zeros past the end.
     pub fn preallocate(&self, size: u64) -> Result {
         const ZEROS: u64 = 1 << 20;
+        self.allow(size).map_err(|cause| self.failure(format_args!("allocate {size} bytes for"), cause))?;
         match retry_on_intr(|| fallocate(&self.file, FallocateFlags::empty(), 0, size)) {
             Err(Errno::OPNOTSUPP | Errno::NOSYS) => {
                 let zeros = vec![0; ZEROS as usize];

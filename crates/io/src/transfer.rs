@@ -8,8 +8,9 @@ use crate::Direction;
 use crate::collective::{self, Share};
 use crate::data::{Conversion, Data};
 use crate::hints::Hints;
-use crate::independent::{self, room};
+use crate::independent;
 use crate::region::Region;
+use crate::scratch::room;
 use crate::store::Store;
 use crate::team::{Team, block_on};
 
@@ -72,7 +73,7 @@ impl Context {
         let (mut stage, mut done, mut outcome) = (Vec::new(), 0, Ok(()));
         while let Some(start) = Some(conversion.stored_bytes(done)).filter(|&start| start < region.len()) {
             let end = conversion.elements_within(start + PASS).max(done + 1);
-            let bytes = room(&mut stage, conversion.stored_bytes(end) - start);
+            let bytes = room(&mut stage, conversion.stored_bytes(end) - start)?;
             if self.direction == Direction::Write {
                 outcome = (conversion.convert)(done..end, bytes);
             }

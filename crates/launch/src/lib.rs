@@ -27,7 +27,8 @@ mod protocol;
 mod rank;
 mod reach;
 mod redirect;
-mod server;
+#[doc(hidden)]
+pub mod server;
 #[allow(unsafe_code)]
 mod signals;
 mod sink;
@@ -56,7 +57,7 @@ pub enum Error {
     #[error("cannot run {0:?}: {1}")]
     NotExecutable(std::path::PathBuf, String),
     /// The system refused something.
-    #[error("cannot {0}: {1}")]
+    #[error("cannot {0}: {cause}", cause = striate_shm::Explained(.1))]
     System(String, std::io::Error),
 }
 

@@ -38,6 +38,8 @@ impl Signals {
             let always = [SIGCHLD, SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGTTIN];
             let set = set_of(always.into_iter().chain((!under_nohup).then_some(SIGHUP)));
             libc::sigprocmask(libc::SIG_BLOCK, &set, null_mut());
+            // Output past the limit on files is then an error like any other.
+            libc::sigprocmask(libc::SIG_BLOCK, &set_of([libc::SIGXFSZ]), null_mut());
             match libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) {
                 -1 => Err(io::Error::last_os_error()),
                 fd => Ok(Signals(OwnedFd::from_raw_fd(fd))),

@@ -25,6 +25,8 @@ const GENERATION_BITS: u32 = 5;
 const CAPACITY: u32 = 1 << INDEX_BITS;
 const CHUNK: usize = 512;
 const QUARANTINE: usize = 32;
+/// More memory than a chunk of ordinary objects holds on the heap, with the chunk itself.
+const HEADROOM: usize = 2 << 20;
 
 /// Locks a mutex whose data stays valid if a holder panicked, as is true of all in this crate.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -153,6 +155,9 @@ impl<T: Object> Table<T> {
         let id = if vacancies.freed.len() > QUARANTINE || exhausted {
             vacancies.freed.pop_front().ok_or_else(full::<T::Handle>)?
         } else {
+            if vacancies.fresh > 0 && (vacancies.fresh as usize).is_multiple_of(CHUNK) {
+                check_headroom::<T::Handle>(vacancies.fresh)?;
+            }
             vacancies.fresh += 1;
             FIRST_CREATED + vacancies.fresh - 1
         };
@@ -217,6 +222,17 @@ impl<T: Object> Table<T> {
         // SAFETY: zeros make empty slots, and the chunk is never freed.
         unsafe { &*chunk.add(index as usize % CHUNK) }
     }
+}
+
+/// A small allocation that fails ends the process. So a program that piles up objects is told a little before that.
+#[cold]
+fn check_headroom<H: Handle>(live: u32) -> Result {
+    let mut probe = Vec::<u8>::new();
+    let outcome = probe.try_reserve_exact(HEADROOM);
+    // The compiler may otherwise assume that an allocation which is never used succeeds.
+    std::hint::black_box(probe);
+    let cause = format_args!("out of memory with {live} handles for a {} in use; free some", H::NOUN);
+    outcome.map_err(|_| Error::new(MPI_ERR_NO_MEM, cause))
 }
 
 #[cold]

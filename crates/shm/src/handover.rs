@@ -36,6 +36,10 @@ impl Handover {
     pub fn serve(self, segment: &Segment) -> Result<()> {
         let ranks = std::iter::repeat_with(|| self.listener.accept()).filter_map(io::Result::transpose);
         let served = ranks.take(segment.present() as usize - 1).try_for_each(|stream| give(&stream?, segment));
+        if served.is_err() {
+            // The ranks that wait would fail at once, and their error could end the job before its cause is told.
+            std::mem::forget(self);
+        }
         served.map_err(failed("pass shared memory to another rank"))
     }
 }

@@ -16,6 +16,7 @@ mod inbox;
 pub mod local;
 mod mailbox;
 mod remote;
+mod resources;
 mod ring;
 mod segment;
 mod shared_lock;
@@ -31,6 +32,7 @@ pub use handover::{Doorman, Handover, fetch_segment};
 pub use inbox::{Directory, Inbox};
 pub use mailbox::{Channel, Mailbox};
 pub use remote::Remote;
+pub use resources::{Explained, shield_standard_streams};
 pub use ring::{Receiver, RingSize, Sender};
 pub use segment::{Cores, Mapping, Name, Note, Segment, random};
 pub use shared_lock::{LockKind, SharedLock};
@@ -38,7 +40,7 @@ pub use thread::spawn_deaf;
 
 /// A system call that failed, with what it was for.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot {action}: {cause}")]
+#[error("cannot {action}: {}", Explained(.cause))]
 pub struct Error {
     action: String,
     cause: std::io::Error,

@@ -13,7 +13,7 @@ use rustix::net::sockopt::socket_peercred;
 use rustix::net::{SendFlags, Shutdown};
 use rustix::process::geteuid;
 
-use crate::{Result, failed, spawn_deaf};
+use crate::{Result, failed, shield_standard_streams, spawn_deaf};
 
 /// How long a [`Desk`] waits for a caller that has stalled.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -33,6 +33,7 @@ pub struct Listener(UnixListener);
 impl Listener {
     /// Starts to listen. The name, of up to 80 bytes, must be free.
     pub fn bind(name: &str) -> Result<Self> {
+        shield_standard_streams();
         address(name).and_then(|at| UnixListener::bind_addr(&at)).map(Self).map_err(failed("open a local socket"))
     }
 
@@ -55,7 +56,14 @@ impl AsFd for Listener {
 
 /// Calls the [`Listener`] with this name.
 pub fn call(name: &str) -> io::Result<UnixStream> {
-    let stream = UnixStream::connect_addr(&address(name)?)?;
+    shield_standard_streams();
+    // A listener with a long queue makes this wait, and a signal can end the wait.
+    let stream = loop {
+        match UnixStream::connect_addr(&address(name)?) {
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            outcome => break outcome?,
+        }
+    };
     if is_same_user(&stream) { Ok(stream) } else { Err(io::Error::other("it runs as another user")) }
 }
 

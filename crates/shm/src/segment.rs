@@ -1,9 +1,10 @@
 //! The anonymous file that a job's ranks on one host share, and mappings of its parts.
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
-use std::sync::{PoisonError, RwLock};
+use std::sync::{LazyLock, PoisonError, RwLock};
 use std::time::Duration;
 
 use rustix::fs::{FallocateFlags, FlockOperation, MemfdFlags, fallocate, fcntl_lock, memfd_create};
@@ -12,7 +13,7 @@ use rustix::param::page_size;
 use rustix::process::{FlockType, Resource, fcntl_getlk, getrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
-use crate::{Bell, Board, Claims, Mailbox, Padded, Result, failed};
+use crate::{Bell, Board, Claims, Mailbox, Padded, Result, failed, shield_standard_streams};
 
 /// Changes with every change to what ranks write into the segment.
 const VERSION: u64 = u64::from_le_bytes(*b"striate3");
@@ -90,7 +91,7 @@ impl Mapping {
     }
 
     /// Unmaps the pages of some bytes until they are next touched. The range begins with a page.
-    pub fn evict(&self, bytes: std::ops::Range<usize>) {
+    pub fn evict(&self, bytes: Range<usize>) {
         assert!(bytes.end <= self.len);
         let first = self.base.wrapping_add(bytes.start).cast();
         // SAFETY: the pages are this mapping's, and shared ones keep their values. Failure only leaves them mapped.
@@ -141,13 +142,27 @@ fn board_offset(ranks: u32, rank: u32) -> usize {
     note_offset(ranks, ranks).next_multiple_of(size_of::<Board>()) + rank as usize * size_of::<Board>()
 }
 
-/// Makes the file at least `end` bytes long. Unlike truncation, this never undoes another rank's growth.
-fn grow(file: BorrowedFd, end: u64) -> io::Result<()> {
-    // Past this limit the kernel would kill the process instead of returning an error.
+/// Refuses a size past the limit on files, at which the kernel would kill the process instead of returning an error.
+fn allow(end: u64) -> io::Result<()> {
     if getrlimit(Resource::Fsize).current.is_some_and(|limit| end > limit) {
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it counts against the file size limit (ulimit -f)"));
     }
-    Ok(rustix::io::retry_on_intr(|| fallocate(file, FallocateFlags::empty(), end - 1, 1))?)
+    Ok(())
+}
+
+/// Gives memory to some bytes, and makes the file reach them. Unlike truncation, this never undoes another rank's growth.
+fn commit(file: BorrowedFd, bytes: Range<u64>) -> io::Result<()> {
+    /// A signal undoes the call that it interrupts, so each must be short.
+    const STEP: usize = 256 << 10;
+    let step = |at: u64| fallocate(file, FallocateFlags::empty(), at, (bytes.end - at).min(STEP as u64));
+    Ok(bytes.clone().step_by(STEP).try_for_each(|at| rustix::io::retry_on_intr(|| step(at)))?)
+}
+
+/// Whether the kernel never overcommits. It then answers a touch of shared memory that it cannot pay for with `SIGBUS`.
+fn is_strict() -> bool {
+    static STRICT: LazyLock<bool> =
+        LazyLock::new(|| std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.starts_with(b"2")));
+    *STRICT
 }
 
 /// A number that no other process on the host will draw.
@@ -165,15 +180,16 @@ impl Segment {
 
     /// Makes the segment for the `present` ranks of a job that are on this host.
     pub fn create_part(id: u64, ranks: u32, present: u32) -> Result<Self> {
+        shield_standard_streams();
         let file = memfd_create("striate", MemfdFlags::CLOEXEC).map_err(failed("create shared memory"))?;
-        let len = front_len(ranks);
-        grow(file.as_fd(), len as u64).map_err(failed("size shared memory"))?;
+        let len = front_len(ranks) as u64;
+        allow(len).and_then(|()| commit(file.as_fd(), len - 1..len)).map_err(failed("size shared memory"))?;
         let segment = Self::over(file, id, ranks)?;
         let header = segment.header();
         for (field, value) in [(&header.version, VERSION), (&header.id, segment.id), (&header.ranks, ranks.into())] {
             field.store(value, Ordering::Relaxed);
         }
-        header.end.store(len as u64, Ordering::Relaxed);
+        header.end.store(len, Ordering::Relaxed);
         header.present.store(present, Ordering::Relaxed);
         Ok(segment)
     }
@@ -321,8 +337,13 @@ impl Segment {
         self.front.blank();
     }
 
-    /// Reserves `len` bytes, more than none, and returns their offset. Pages take memory only once they are touched.
+    /// Reserves `len` bytes, more than none, and returns their offset. Pages take memory only once they are touched,
+    /// unless the kernel never overcommits.
     pub fn allocate(&self, len: usize) -> Result<u64> {
+        self.reserve(len, is_strict())
+    }
+
+    fn reserve(&self, len: usize, at_once: bool) -> Result<u64> {
         let refused = failed(format!("allocate {len} bytes of shared memory"));
         // A private mapping asks the kernel whether that much memory could exist; a shared one never does.
         let access = ProtFlags::READ | ProtFlags::WRITE;
@@ -331,9 +352,13 @@ impl Segment {
             mmap_anonymous(std::ptr::null_mut(), len, access, MapFlags::PRIVATE).and_then(|at| munmap(at, len))
         };
         let reserve = |()| {
-            let len = len.next_multiple_of(page_size()) as u64;
-            let offset = self.header().end.fetch_add(len, Ordering::Relaxed);
-            self.with_file(|file| grow(file, offset + len)).map(|()| offset)
+            let (end, pages) = (&self.header().end, len.next_multiple_of(page_size()) as u64);
+            // A request that is refused must leave the room to those that fit.
+            allow(end.load(Ordering::Relaxed) + pages)?;
+            let offset = end.fetch_add(pages, Ordering::Relaxed);
+            allow(offset + pages)?;
+            let bytes = if at_once { offset } else { offset + pages - 1 }..offset + pages;
+            self.with_file(|file| commit(file, bytes)).inspect_err(|_| self.release(offset, len)).map(|()| offset)
         };
         plausible.map_err(io::Error::from).and_then(reserve).map_err(refused)
     }
@@ -349,5 +374,22 @@ impl Segment {
         let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
         // If this fails, the memory goes with the job.
         let _ = self.with_file(|file| Ok(fallocate(file, hole, offset, len.next_multiple_of(page_size()) as u64)?));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_is_taken_at_once_only_on_request_and_is_given_back() {
+        const LEN: usize = (8 << 20) + 1;
+        let segment = Segment::create(1).unwrap();
+        let taken = || segment.with_file(|file| Ok(rustix::fs::fstat(file)?.st_blocks as usize * 512)).unwrap();
+        segment.reserve(LEN, false).unwrap();
+        let (before, offset) = (taken(), segment.reserve(LEN, true).unwrap());
+        assert!(before < LEN && taken() > LEN);
+        segment.release(offset, LEN);
+        assert!(taken() < LEN);
     }
 }

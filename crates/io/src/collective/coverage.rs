@@ -4,7 +4,10 @@
 
 use std::ops::Range;
 
+use striate_engine::Result;
 use striate_layout::{Layout, Row};
+
+use crate::scratch::no_room;
 
 const BITS: usize = u64::BITS as usize;
 
@@ -19,6 +22,12 @@ fn mask(range: Range<usize>) -> u64 {
 }
 
 impl Coverage {
+    /// Makes room for a span of so many bytes.
+    pub fn reserve(&mut self, span: usize) -> Result {
+        self.words.clear();
+        self.words.try_reserve(span.div_ceil(BITS)).map_err(|_| no_room(span / 8))
+    }
+
     /// Begins anew with these bytes of the file, and notes those that the layouts name. Each layout ascends.
     pub fn reset<'a>(&mut self, bytes: Range<u64>, layouts: impl Iterator<Item = &'a Layout>) {
         self.words.clear();

@@ -16,8 +16,9 @@ use striate_layout::Layout;
 use super::Share;
 use super::coverage::Coverage;
 use super::partition::Partition;
-use crate::independent::{CALL_IN_BYTES, room};
+use crate::independent::CALL_IN_BYTES;
 use crate::scatter::Scatter;
+use crate::scratch::room;
 use crate::team::{Team, words_as_buffer};
 use crate::transfer::Context;
 use crate::{Direction, fault};
@@ -70,7 +71,7 @@ struct Exchange<'a> {
     /// The bytes of the file that this round's pieces span.
     image: Vec<u8>,
     coverage: Coverage,
-    /// The first failure of the file system. The rounds go on without it, so that nobody is left waiting.
+    /// The first failure of the file system or of memory. The rounds go on without it, so that nobody is left waiting.
     outcome: Result,
 }
 
@@ -196,7 +197,7 @@ impl Exchange<'_> {
         let headers = unsafe { words_as_buffer(self.headers.as_flattened_mut()) };
         self.receive_each(&ranks, &headers, ranks.iter().map(|_| HEADER)).await?;
         let lens: Vec<_> = self.headers.iter().map(|&[_, len]| len as usize).collect();
-        let encoded = room(&mut self.encoded, lens.iter().sum());
+        let encoded = room(&mut self.encoded, lens.iter().sum())?;
         // SAFETY: likewise.
         let encoded = unsafe { Buffer::bytes(encoded.as_mut_ptr(), encoded.len()) };
         self.receive_each(&ranks, &encoded, lens.into_iter()).await?;
@@ -227,7 +228,11 @@ impl Exchange<'_> {
         let hull = layouts().map(Layout::bounds).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
         let Some(hull) = hull else { return Ok(()) };
         let bytes = hull.start as u64..hull.end as u64;
-        room(&mut self.image, hull.len());
+        if let Err(cause) = room(&mut self.image, hull.len()).map(drop).and_then(|()| self.coverage.reserve(hull.len()))
+        {
+            self.outcome = self.outcome.clone().and(Err(cause));
+            return self.pass_over(pieces).await;
+        }
         if self.context.direction == Direction::Read {
             self.outcome = self.outcome.clone().and_then(|()| self.read(bytes, layouts()));
             for Piece { rank, layout } in pieces {
@@ -246,6 +251,18 @@ impl Exchange<'_> {
         self.team.finish_all(transfers).await?;
         self.outcome = self.outcome.clone().and_then(|()| self.write(bytes));
         Ok(())
+    }
+
+    /// Completes the ranks' transfers when there is no memory for the image. All their bytes share one place.
+    async fn pass_over(&mut self, pieces: &[Piece]) -> Result {
+        let (place, mut transfers) = (room(&mut self.image, 1)?.as_mut_ptr(), Vec::new());
+        for Piece { rank, layout } in pieces {
+            // SAFETY: the byte is the image's, which is left alone until the round's transfers are done.
+            let piece = unsafe { Buffer::laid_out(place, Layout::run(1)?.repeated(layout.size(), 0)?) };
+            let start = if self.context.direction == Direction::Read { Self::send } else { Self::receive };
+            transfers.push(start(self, &piece, *rank, DATA)?);
+        }
+        self.team.finish_all(transfers).await
     }
 
     /// A layout's bytes in the image, which holds the file from the offset `base` on.

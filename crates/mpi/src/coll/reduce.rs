@@ -94,11 +94,17 @@ collective! {
     }
 }
 
+#[cold]
+fn too_many() -> Error {
+    Error::new(MPI_ERR_COUNT, "the counts of all ranks make more than 2^63 elements")
+}
+
 collective! {
     pub fn mpi_reduce_scatter_block, pub fn mpi_ireduce_scatter_block, pub fn mpi_reduce_scatter_block_init;
     fn reduce_scatter_block(caller, sendbuf: Buf, recvbuf: Buf, recvcount: Count, datatype: Ty, op: Operation) {
         let shape = Shape::new(recvcount, datatype)?;
-        let total = Shape::new(recvcount.with(recvcount.value.saturating_mul(caller.comm.size().into())), datatype)?;
+        let total = recvcount.value.checked_mul(caller.comm.size().into()).ok_or_else(too_many)?;
+        let total = Shape::new(recvcount.with(total), datatype)?;
         let vectors = Vectors { sendbuf, input: Some(total.count), recvbuf, output: Some(shape.count) };
         reduction(caller, Call::new(Kind::ReduceScatter, shape.bytes()), vectors, (shape, datatype), op)
     }
@@ -109,7 +115,8 @@ collective! {
     fn reduce_scatter(caller, sendbuf: Buf, recvbuf: Buf, recvcounts: Counts, datatype: Ty, op: Operation) {
         let counts = (0..caller.comm.size() as usize).map(|rank| count_at(recvcounts, rank));
         let counts: SmallVec<[i64; 8]> = counts.collect::<Result<_>>()?;
-        let total = Arg { value: counts.iter().copied().fold(0, i64::saturating_add), name: &"the sum of recvcounts" };
+        let total = counts.iter().copied().try_fold(0, i64::checked_add).ok_or_else(too_many)?;
+        let total = Arg { value: total, name: &"the sum of recvcounts" };
         let shape = Shape::new(total, datatype)?;
         let shares: SmallVec<[usize; 8]> = counts.iter().map(|&count| count as usize * shape.datatype.size()).collect();
         let output = Some(counts[caller.comm.rank() as usize] as usize);

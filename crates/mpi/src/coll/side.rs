@@ -137,12 +137,14 @@ impl<'a> Uneven<'a> {
         scale: isize,
         datatype: impl Fn(usize, i64) -> Result<&'a Datatype>,
     ) -> Result<Self> {
-        let mut side = Self::default();
+        let (mut side, mut total) = (Self::default(), 0i64);
         for index in 0..blocks {
             let (count, place) = (count_at(counts, index)?, entry(displs, index)?);
             let shape = Shape { count: count as usize, datatype: datatype(index, count)? };
-            if count.checked_mul(shape.datatype.size() as i64).is_none() {
-                return Err(counts.reject(index, count, MPI_ERR_COUNT, "makes more than 2^63 bytes"));
+            let sum = count.checked_mul(shape.datatype.size() as i64).and_then(|bytes| bytes.checked_add(total));
+            total = sum.ok_or_else(|| counts.reject(index, count, MPI_ERR_COUNT, "makes more than 2^63 bytes"))?;
+            if count > 0 && (place as isize).checked_mul(scale).is_none() {
+                return Err(displs.reject(index, place, MPI_ERR_ARG, "is more than 2^63 bytes away"));
             }
             // From `MPI_BOTTOM`, the displacement may be the address.
             let start = Address::of(buf.value.bytes().wrapping_offset((place as isize).wrapping_mul(scale)));
