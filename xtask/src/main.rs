@@ -5,6 +5,7 @@
 mod bench_files;
 mod bench_network;
 mod bench_shmem;
+mod fuzz;
 mod peer;
 mod suites;
 
@@ -56,6 +57,8 @@ enum Task {
         #[arg(long)]
         prefix: Option<PathBuf>,
     },
+    /// Searches for inputs that break the parsers, guided by coverage
+    Fuzz(fuzz::Options),
     /// Times collective writes and reads of distributed arrays beside other MPI libraries, and checks the data
     BenchFiles {
         #[command(flatten)]
@@ -101,6 +104,7 @@ fn main() -> Result<()> {
         Task::BenchShmem { options, prefix } => {
             bench_shmem::run(&options, || prefix.map_or_else(|| install_among_products(&profile), Ok))
         }
+        Task::Fuzz(options) => fuzz::run(&options),
         Task::Suites { names, prefix } => {
             let chosen = suites::Suite::select(&names)?;
             suites::run(&chosen, &prefix.map_or_else(|| install_among_products(&profile), Ok)?)
