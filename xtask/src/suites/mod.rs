@@ -12,6 +12,7 @@ mod mpich;
 mod report;
 mod shmem4py;
 mod slurm;
+mod soak;
 mod wheel;
 
 use std::fs::{self, File};
@@ -23,7 +24,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use report::{Excuses, Outcome, Report};
 
-/// One outside suite, or a part that can run alone.
+/// One suite, or a part that can run alone.
 #[derive(Clone, Copy)]
 pub enum Suite {
     /// A folder of MPICH's test suite.
@@ -62,6 +63,8 @@ pub enum Suite {
     Kills(u32, bool),
     /// Jobs under Slurm.
     Slurm,
+    /// Mixed traffic for a long time.
+    Soak,
 }
 
 impl Suite {
@@ -76,6 +79,7 @@ impl Suite {
             .chain([Self::Mpi4pyAbi, Self::Abi, Self::Wheel, Self::Imb, Self::Netpipe, Self::H5py, Self::Petsc])
             .chain([Self::Kills(900, false), Self::Kills(100, true)])
             .chain([Self::ManyHosts(5, 2), Self::ManyHosts(16, 16), Self::Hydra, Self::OpenMpi, Self::Slurm])
+            .chain([Self::Soak])
             .collect();
         if names.is_empty() {
             return Ok(all);
@@ -112,6 +116,7 @@ impl Suite {
             Self::OpenMpi => "launchers/open-mpi".into(),
             Self::Kills(_, across) => format!("kills/{}", if across { "hosts" } else { "one-host" }),
             Self::Slurm => "slurm".into(),
+            Self::Soak => "soak".into(),
         }
     }
 
@@ -135,6 +140,7 @@ impl Suite {
             Self::OpenMpi => clusters::open_mpi(site),
             Self::Kills(runs, across) => kills::run(site, runs, across),
             Self::Slurm => slurm::run(site),
+            Self::Soak => soak::run(site),
         }
     }
 }
