@@ -1,4 +1,4 @@
-/* Striate's additions to MPI: plans that copy between any two block-cyclic distributions, and datatypes explained.
+/* Striate's additions to MPI: plans that copy between any two block-cyclic distributions, datatypes explained, and devices.
  *
  * A plan sends at most one message to each rank, and making one takes no time for each element. Its functions are
  * collective, return an MPI error code, and raise errors on the handler of the plan's communicator.
@@ -9,6 +9,8 @@
 #ifndef MPI_VERSION
 #include <mpi.h>
 #endif
+
+#include <stddef.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -62,6 +64,44 @@ int striate_plan_free(striate_plan *plan);
  * bounds, the simplified layout, the kernel that moves it, and a picture of its bytes. text has room for capacity
  * characters, and what does not fit is left out. The call is local. */
 int striate_type_explain(MPI_Datatype datatype, MPI_Count count, char text[], int capacity);
+
+/* Devices. An address of CUDA memory can be given to any call that moves data. These calls are local, and take the
+ * objects of OpenCL and CUDA as void *, so that this header needs neither's. */
+
+/* Stores an address that stands for the first byte of a cl_mem. It, and any address up to the buffer's end, can be
+ * given to any call that moves data, and as the base of a window; the host cannot load from it. The library's work on
+ * the buffer goes on queue, a cl_command_queue that runs in order, after what is there already. */
+int striate_opencl_attach(void *queue, void *buffer, void **address);
+
+/* Gives up an address that striate_opencl_attach stored, once no operation or window uses it. */
+int striate_opencl_detach(void *address);
+
+/* Makes the library's later work on the device that has address wait for what is now on another cl_command_queue or
+ * cudaStream_t of the same context. The host does not wait. An operation that has completed needs no such call: all
+ * that it wrote is in place for any queue or stream. */
+int striate_device_follow(const void *address, void *queue);
+
+/* What a launch asks for. A field that is 0 asks for nothing. */
+typedef struct striate_launch {
+    size_t groups[3];          /* along each side; in CUDA, the grid */
+    size_t group[3];           /* work items along each side of a group; in CUDA, the block */
+    size_t local_bytes;        /* local (shared) memory of a group, beyond what the kernel has or has been given */
+    size_t constant_bytes;     /* the largest constant buffer */
+    size_t constant_arguments; /* this, and the images and samplers, are also counted where the driver tells of them */
+    size_t argument_bytes;     /* all arguments */
+    size_t read_images;
+    size_t write_images;
+    size_t samplers;
+    size_t allocation_bytes;   /* the largest buffer */
+} striate_launch;
+
+/* Checks a launch of the program's own cl_kernel against the limits of the queue's device and of the compiled kernel.
+ * Sets *fits to 1 or 0. If 0, text gets a sentence with what was asked, the limit and a size that fits, and *launch is
+ * cut down to that size unless the kernel itself must change; another limit may remain, so check again. */
+int striate_opencl_check_launch(void *queue, void *kernel, striate_launch *launch, int *fits, char text[], int capacity);
+
+/* The same for a CUfunction of the thread's context, such as cudaGetFuncBySymbol gives. */
+int striate_cuda_check_launch(void *function, striate_launch *launch, int *fits, char text[], int capacity);
 
 #ifdef __cplusplus
 }

@@ -131,20 +131,24 @@ pub fn compile(name: &str) -> PathBuf {
 
 /// Runs each case of `tests/c/NAME.c` as a job of its own, at each of its sizes, and panics naming those that fail.
 pub fn run_cases(name: &str, environment: &[(&str, &str)]) {
-    let program = compile(name);
-    let listing = command(&program).run().success();
-    assert!(!listing.is_empty(), "{name}.c has no cases");
+    run_cases_of(&compile(name), "", environment);
+}
+
+/// Like [`run_cases`], for the cases of a compiled program whose names contain `part`.
+pub fn run_cases_of(program: &Path, part: &str, environment: &[(&str, &str)]) {
+    let (name, listing) = (program.display(), command(program).run().success());
+    assert!(listing.lines().any(|line| line.contains(part)), "{name} has no such cases");
     let wanted = std::env::var("STRIATE_TEST_CASE").unwrap_or_default();
     let mut failures = Vec::new();
     for line in listing.lines() {
         let (case, ranks) = line.split_once(' ').expect("a case's name and size");
-        if case.contains(&wanted) {
+        if case.contains(&wanted) && case.contains(part) {
             let mut job = mpiexec(ranks.parse().expect("a number of ranks"));
-            let outcome = job.arg(&program).args([case, ranks]).envs(environment.iter().copied()).run();
+            let outcome = job.arg(program).args([case, ranks]).envs(environment.iter().copied()).run();
             if outcome.code != Some(0) {
                 failures.push(format!("{case} on {ranks} ranks: {outcome}"));
             }
         }
     }
-    assert!(failures.is_empty(), "{} failed in {name}.c:\n\n{}", failures.len(), failures.join("\n"));
+    assert!(failures.is_empty(), "{} failed in {name}:\n\n{}", failures.len(), failures.join("\n"));
 }

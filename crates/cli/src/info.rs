@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use anyhow::{Result, anyhow};
+use striate_engine::device::Backend;
 use striate_layout::Isa;
 
 /// The options.
@@ -24,6 +25,16 @@ impl Info {
         let table = striate_engine::protocol_table(self.ranks);
         let width = table.iter().map(|(which, _)| which.len()).max().unwrap_or(0);
         table.iter().try_for_each(|(which, how)| writeln!(text, "  {which:width$}  {how}"))?;
+        writeln!(text, "\ndevices:")?;
+        for backend in Backend::ALL {
+            match backend.devices() {
+                Err(why) => writeln!(text, "  {}: none: {why}", backend.name())?,
+                Ok(devices) => devices.iter().try_for_each(|device| {
+                    writeln!(text, "  {}  {}", device.selector, device.name)?;
+                    device.limits.to_string().lines().try_for_each(|line| writeln!(text, "    {line}"))
+                })?,
+            }
+        }
         Ok(text)
     }
 }

@@ -1,5 +1,9 @@
 //! A stream of bytes in the caller's memory. All of the engine's access to that memory goes through here.
 
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use striate_device::Region;
 use striate_layout::{Datatype, Layout, copy_range};
 
 use striate_shm::courier::{self, Courier};
@@ -19,12 +23,14 @@ const UNCACHED: usize = 8 << 20;
 pub enum Memory {
     /// Ordinary memory of this process.
     Host,
+    /// That of an OpenCL or CUDA [device](crate::device).
+    Device,
 }
 
 /// A range of a layout's stream at an address.
 #[derive(Debug)]
 pub struct Buffer {
-    /// The first byte if there is no layout, and else the layout's origin.
+    /// The first byte if there is no layout, and else the layout's origin. On a device, its region.
     origin: *mut u8,
     layout: Option<Layout>,
     start: usize,
@@ -92,6 +98,31 @@ impl Buffer {
         }
     }
 
+    /// A region's whole stream.
+    ///
+    /// # Safety
+    /// As for [`bytes`](Self::bytes).
+    ///
+    /// # Errors
+    /// If its kernel cannot be compiled.
+    pub unsafe fn on_device(region: Region) -> Result<Self> {
+        if region.is_empty() {
+            return Ok(Self::EMPTY);
+        }
+        region.prepare()?;
+        let region = Arc::new(region);
+        let (origin, len) = (Arc::as_ptr(&region).cast_mut().cast(), region.len());
+        let layout = Some(region.layout().keeping(Box::new(AssertUnwindSafe(region.clone()))));
+        Ok(Self { origin, layout, len, memory: Memory::Device, ..Self::EMPTY })
+    }
+
+    /// Its region and where it begins there, if it is on a device.
+    #[inline(always)]
+    pub fn region(&self) -> Option<(&Region, usize)> {
+        // SAFETY: that is what the origin of such a buffer points to, and its layout keeps that alive.
+        (self.memory == Memory::Device).then(|| (unsafe { &*self.origin.cast() }, self.start))
+    }
+
     /// The length of the stream in bytes.
     #[inline(always)]
     pub fn len(&self) -> usize {
@@ -146,6 +177,7 @@ impl Buffer {
         unsafe {
             match (&self.layout, &target.layout) {
                 (None, _) => target.write(0, self.origin, len),
+                _ if self.memory != Memory::Host || target.memory != Memory::Host => self.copy_with_device(target, len),
                 (_, None) => self.read(0, target.origin, len),
                 (Some(from), Some(to)) if len == from.size() && len == to.size() => {
                     from.copy_to(self.origin, to, target.origin);
@@ -192,6 +224,11 @@ impl Buffer {
         self.origin
     }
 
+    /// Where it begins in its layout's stream.
+    pub(crate) fn start(&self) -> usize {
+        self.start
+    }
+
     /// Whether two buffers name the same bytes in the same way.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         (self.origin, self.start, self.len) == (other.origin, other.start, other.len)
@@ -201,16 +238,16 @@ impl Buffer {
                 .map_or(self.layout.is_some() == other.layout.is_some(), |(one, other)| one.same_as(other))
     }
 
-    /// The layout, if the buffer is all of one that has gaps.
+    /// The layout, if the buffer is all of one that has gaps, on the host.
     #[inline]
     pub(crate) fn whole_layout(&self) -> Option<&Layout> {
-        self.layout.as_ref().filter(|layout| layout.size() == self.len)
+        self.layout.as_ref().filter(|layout| layout.size() == self.len && self.memory == Memory::Host)
     }
 
     /// See [`Layout::grain`].
     #[inline]
     pub(crate) fn grain(&self) -> usize {
-        self.layout.as_ref().map_or(1, Layout::grain)
+        self.layout.as_ref().filter(|_| self.memory == Memory::Host).map_or(1, Layout::grain)
     }
 
     /// The same bytes in the order of `layout`.
@@ -227,7 +264,8 @@ impl Buffer {
         assert!(len <= self.len && position <= self.len - len, "a transfer leaves its buffer");
     }
 
-    /// Packs `len` bytes of the stream, from `position` on.
+    /// Packs `len` bytes of the stream, from `position` on. Unless the buffer is the host's, an operation reads its
+    /// pieces in order from the start, and writes none of it.
     ///
     /// # Safety
     /// `to` is writable for `len` bytes, none of which is the buffer's.
@@ -238,6 +276,7 @@ impl Buffer {
         unsafe {
             match &self.layout {
                 None => striate_layout::copy_bytes(self.origin.wrapping_add(position), to, len),
+                Some(_) if self.memory != Memory::Host => self.read_device(position, to, len),
                 Some(layout) => layout.pack(self.origin, self.start + position, to, len),
             }
         }
@@ -305,6 +344,9 @@ impl Buffer {
         unsafe {
             match &self.layout {
                 None => striate_layout::copy_bytes(from, self.origin.wrapping_add(position), len),
+                Some(_) if self.memory != Memory::Host => {
+                    self.write_device(position..position + len, position, from, len)
+                }
                 Some(layout) => layout.unpack(self.origin, self.start + position, from, len),
             }
         }

@@ -36,6 +36,8 @@ pub enum ErrorKind {
     FailedPending,
     /// The communicator has been revoked.
     Revoked,
+    /// A device, or a library that it needs, is missing or has failed.
+    Device,
     /// A call on a file failed.
     File(FileFault),
 }

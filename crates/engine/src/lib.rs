@@ -10,6 +10,7 @@ pub mod coll;
 mod comm;
 pub mod construct;
 pub mod counters;
+pub mod device;
 pub mod dynamic;
 mod error;
 mod exchange;

@@ -68,6 +68,9 @@ settings! {
         "Reports ranks that are blocked on each other, and ends a job that can never go on.";
     TRACE = "STRIATE_TRACE", Kind::Text, false, "Names a folder in which each rank records its calls.";
     TRACE_LIMIT = "STRIATE_TRACE_LIMIT", Kind::Text, false, "The most that one rank's trace may take on disk.";
+    DEVICE = "STRIATE_DEVICE", Kind::Text, false, "Selects the device that the Rust API opens.";
+    CUDA = "STRIATE_CUDA", Kind::Text, false, "Says whether addresses of CUDA memory are recognised.";
+    NVRTC = "STRIATE_NVRTC", Kind::Text, false, "Names the file of the NVRTC to load.";
 }
 
 /// The starts of the names that Striate's own programs and tests pass to each other.

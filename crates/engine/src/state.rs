@@ -8,7 +8,7 @@ use striate_shm::{Channel, Guard, Guarded, Inbox, Name, Remote, Segment};
 use crate::coll::run::Job;
 use crate::failure::{Failures, Fate, news};
 use crate::host::Host;
-use crate::p2p::{Arrival, Outbound, Packet, Posted, Sink, Stamps, Unexpected, Wires};
+use crate::p2p::{Arrival, Outbound, Packet, Parcels, Posted, Sink, Stamps, Unexpected, Wires};
 use crate::request::Table;
 use crate::rma::link::Link;
 use crate::settings::MAY_READ_PEERS;
@@ -66,6 +66,7 @@ pub(crate) struct State {
     pub bytes_read: u64,
     /// The traffic of the rings that are gone.
     pub past_traffic: (u64, u64),
+    pub parcels: Parcels,
     pub checker: Option<Box<Checker>>,
     pub failures: Failures,
     /// Why progress has stopped for good. Every wait ends with it.
@@ -130,6 +131,7 @@ impl State {
             scratch: Vec::new(),
             bytes_read: 0,
             past_traffic: (0, 0),
+            parcels: Parcels::default(),
             checker: None,
             failures: Failures::default(),
             fault: None,

@@ -25,6 +25,7 @@ pub(crate) struct Node {
     pub shortcut: Option<Shortcut>,
     /// The permutation for the innermost loop, made on first use.
     pub window: OnceLock<Option<Box<Window>>>,
+    pub keepsake: Option<crate::Keepsake>,
 }
 
 /// Loops, innermost first, around a body.
@@ -211,6 +212,7 @@ impl Nest {
             nest: self,
             measures,
             window: OnceLock::new(),
+            keepsake: None,
         })))
     }
 }

@@ -22,6 +22,7 @@ mod explain;
 mod isa;
 mod kernel;
 mod layout;
+mod outline;
 mod pack;
 mod part;
 mod plan;
@@ -35,6 +36,7 @@ pub use datatype::{Constructor, Datatype, Distribution, Elements, Order};
 pub use isa::Isa;
 pub use kernel::copy_bytes;
 pub use layout::Layout;
+pub use outline::{Core, Keepsake};
 pub use part::{Ascent, Row};
 pub use plan::{Plan, copy_range, copy_strided};
 

@@ -36,17 +36,21 @@ pub fn mpi_get_hw_resource_info(hw_info: Out<InfoHandle>) -> Result {
     Hints::default().reply(hw_info)
 }
 
-pub use accepts_gpu_memory as mpix_query_ze_support;
-pub use {accepts_gpu_memory as mpix_query_cuda_support, accepts_gpu_memory as mpix_query_hip_support};
+pub use {unsupported_gpu as mpix_query_hip_support, unsupported_gpu as mpix_query_ze_support};
 
 /// Programs ask this before they pass a device's pointer, and stage their data if the answer is no.
-pub fn accepts_gpu_memory() -> i32 {
+pub fn mpix_query_cuda_support() -> i32 {
+    (striate_engine::device::recognises_cuda() == Ok(true)).into()
+}
+
+pub fn unsupported_gpu() -> i32 {
     0
 }
 
 pub fn mpix_gpu_query_support(gpu_type: Arg<i32>, is_supported: Out<i32>) -> Result {
     match gpu_type.value {
-        MPIX_GPU_SUPPORT_CUDA | MPIX_GPU_SUPPORT_HIP | MPIX_GPU_SUPPORT_ZE => is_supported.reply(accepts_gpu_memory()),
+        MPIX_GPU_SUPPORT_CUDA => is_supported.reply(mpix_query_cuda_support()),
+        MPIX_GPU_SUPPORT_HIP | MPIX_GPU_SUPPORT_ZE => is_supported.reply(unsupported_gpu()),
         _ => Err(gpu_type.reject(MPI_ERR_ARG, "is not a kind of GPU")),
     }
 }

@@ -69,6 +69,7 @@ mod coll;
 mod comm;
 mod convert;
 mod datatype;
+mod device;
 mod dynamic;
 pub mod embed;
 mod environment;

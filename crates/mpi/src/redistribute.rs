@@ -11,6 +11,7 @@ use striate_reduce::Op;
 use crate::boundary::entry::{enter, take};
 use crate::comm::Comm;
 use crate::datatype::Type;
+use crate::device::recognise;
 use crate::prelude::*;
 
 /// The words in a `striate_axis`.
@@ -158,10 +159,11 @@ impl Plan {
                 return Err(null_pointer(name));
             }
             // SAFETY: the layouts name elements of the local array, which the caller lends for the call.
+            let buffer = |layout: &Layout| recognise(unsafe { Buffer::laid_out(origin, layout.clone()) }, name);
             let buffers =
-                layouts.iter().map(|(rank, layout)| (*rank, unsafe { Buffer::laid_out(origin, layout.clone()) }));
+                layouts.iter().map(|(rank, layout)| Ok((*rank, buffer(layout)?))).collect::<Result<Vec<_>>>()?;
             let Range { start, end } = bounds.unwrap_or(0..0);
-            Ok((Vec::from_iter(buffers), origin.wrapping_offset(start)..origin.wrapping_offset(end)))
+            Ok((buffers, origin.wrapping_offset(start)..origin.wrapping_offset(end)))
         };
         let ((mut sends, read), (receives, written)) =
             (side(&self.sends, source, &"source")?, side(&self.receives, target, &"target")?);

@@ -30,13 +30,15 @@ pub enum ErrorKind {
     Failed,
     /// The communicator has been [revoked](crate::Comm::revoke).
     Revoked,
+    /// A device is missing or has failed, or a launch asks for more than it has.
+    Device,
 }
 
 impl ErrorKind {
     /// All kinds, so that one can travel as its index.
-    pub(crate) const ALL: [Self; 11] = {
+    pub(crate) const ALL: [Self; 12] = {
         use ErrorKind::*;
-        [Startup, Resource, Argument, Type, Length, Bounds, Disagreement, Io, Format, Failed, Revoked]
+        [Startup, Resource, Argument, Type, Length, Bounds, Disagreement, Io, Format, Failed, Revoked, Device]
     };
 }
 
@@ -79,6 +81,7 @@ impl From<engine::Error> for Error {
             engine::ErrorKind::Startup | engine::ErrorKind::Spawn | engine::ErrorKind::Port => ErrorKind::Startup,
             engine::ErrorKind::Resource | engine::ErrorKind::Network => ErrorKind::Resource,
             engine::ErrorKind::Truncated => ErrorKind::Length,
+            engine::ErrorKind::Device => ErrorKind::Device,
             engine::ErrorKind::Range => ErrorKind::Bounds,
             engine::ErrorKind::Failed => ErrorKind::Failed,
             engine::ErrorKind::Revoked => ErrorKind::Revoked,

@@ -23,6 +23,7 @@
 //! | not waiting for them | [`Request`], [`scope`] |
 //! | get, put and atomics | [`Window`], [`Selection`] |
 //! | distributed arrays | [`DistArray`], [`Axis`], [`section!`], [`Plan`], [`upc`] |
+//! | data on a GPU | [`device`] |
 //! | unstructured meshes | [`Ghosts`] |
 //! | ranks that die | [`run_surviving`], [`Comm::shrink`], [`Comm::gather_survivors`] |
 //! | seeing how data is laid out | [`explain`] |
@@ -35,6 +36,7 @@ mod array;
 mod collective;
 mod comm;
 mod data;
+pub mod device;
 mod error;
 mod failure;
 mod ghosts;

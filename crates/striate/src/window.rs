@@ -43,6 +43,19 @@ impl<T: Plain> Window<T> {
         Ok(Self { engine, element: PhantomData })
     }
 
+    /// A window over `len` elements at each rank's own address.
+    ///
+    /// # Safety
+    /// They outlive the window, which is not dereferenced unless the host can load from them.
+    pub(crate) unsafe fn over(comm: &Comm, address: usize, len: usize) -> Result<Self> {
+        agree(comm.engine(), "DeviceWindow::new", [digest(stamp::<T>()), 0])?;
+        let extent = Extent { address, size: len * size_of::<T>(), unit: 1 };
+        // SAFETY: the caller's promise.
+        let engine = unsafe { rma::Window::new(comm.engine(), Flavor::Created, extent)? };
+        engine.lock_all(false)?;
+        Ok(Self { engine, element: PhantomData })
+    }
+
     /// Lets every rank reach all parts for as long as its `body` runs. Collective.
     ///
     /// It begins when all ranks have called it, and returns when all their operations are complete. Operations on the

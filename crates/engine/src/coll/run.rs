@@ -317,7 +317,8 @@ impl Run {
 pub(crate) fn copy_beside_transfers(state: &mut State, from: &Buffer, into: &Buffer) {
     answer_peers(state, from.len());
     let needs_plan = from.contiguous().or(into.contiguous()).is_none();
-    if needs_plan {
+    // On a device each piece would be a launch.
+    if needs_plan || from.region().or(into.region()).is_some() {
         return from.copy_to(into);
     }
     let step = state.host.fragment(from.len(), from.grain().max(into.grain()));

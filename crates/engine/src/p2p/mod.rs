@@ -4,6 +4,7 @@
 
 mod matching;
 mod packet;
+mod parcels;
 mod partitioned;
 mod protocol;
 mod receive;
@@ -13,6 +14,7 @@ mod wire;
 
 pub(crate) use self::matching::{Key, Posted, Unexpected};
 pub(crate) use self::packet::Packet;
+pub(crate) use self::parcels::Parcels;
 pub(crate) use self::partitioned::{Pairings, Partitions};
 pub use self::protocol::protocol_table;
 pub(crate) use self::protocol::{WHOLE, frame_fragment, ring_size};

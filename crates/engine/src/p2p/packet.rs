@@ -21,7 +21,8 @@ pub(crate) enum Packet {
     /// The next bytes of the last eager message.
     More,
     /// A message that waits for its receive. `address` is that of contiguous data, or zero; from the network, `permit`
-    /// opens it. The bulk may hold the sender's layout, if it would like to pack in another order.
+    /// opens it. The bulk may hold the sender's layout, if it would like to pack in another order. On a ring, a `permit`
+    /// is one more than the number of a depot on a device, and the bulk is its ticket.
     Offer { send: u32, key: Key, total: usize, address: usize, permit: u64, stamp: Option<Stamp> },
     /// Asks for the first `len` bytes of an offer, in pieces of at least `grain`. The bulk may hold the layout to pack by.
     Accept { send: u32, receive: u32, len: usize, grain: usize },
@@ -47,6 +48,12 @@ pub(crate) enum Packet {
     Note { last: bool },
     /// The bulk holds a piece of a revocation, or of a step in an agreement.
     Word { last: bool },
+    /// Asks for the first `len` bytes of an offer through its depot.
+    Fetch { send: u32, receive: u32, len: usize },
+    /// Bytes that were fetched lie in a dock of the depot.
+    Parcel { receive: u32, dock: usize, position: usize, len: usize },
+    /// The oldest parcel in a dock has been unpacked.
+    Emptied { dock: usize, len: usize },
     /// A whole message. It is only for rings, and comes last so that skipping it renumbers no other.
     #[serde(skip)]
     Small { len: u8, stamp: Option<Stamp>, key: Key, bytes: MaybeUninit<[u64; SMALL / 8]> },

@@ -100,6 +100,7 @@ pub fn protocol_table(ranks: u32) -> Vec<(String, &'static str)> {
         (format!("from {} KiB, transposed", REORDER >> 10), "in the order that suits both layouts, once matched"),
         ("larger, or synchronous".into(), "through the ring once matched, packing overlapped with unpacking"),
         ("larger, contiguous, the sender busy".into(), "read by the receiver with a system call, where permitted"),
+        ("larger, between CUDA devices".into(), "through device memory that both have mapped, once matched"),
         (format!("to another host, up to {} KiB", EAGER_FRAMES >> 10), "eagerly, in frames"),
         ("to another host, larger".into(), "in frames once matched, packing overlapped with sending"),
         ("to another host, larger, contiguous".into(), "read by the receiver with the provider's RMA"),

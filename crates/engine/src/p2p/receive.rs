@@ -99,9 +99,16 @@ fn truncated(key: Key, total: usize, room: usize) -> Error {
     Error::new(ErrorKind::Truncated, cause)
 }
 
-/// Puts `len` bytes of a message, which are readable at `from`, in their place.
+/// Puts `len` bytes of a message, which are readable at `from`, in their place. The message fills `filled` bytes.
 #[inline(always)]
-unsafe fn store(buffer: &Buffer, combine: Option<&Combine>, position: usize, from: *const u8, len: usize) {
+unsafe fn store(
+    buffer: &Buffer,
+    combine: Option<&Combine>,
+    filled: usize,
+    position: usize,
+    from: *const u8,
+    len: usize,
+) {
     match (combine, buffer.contiguous()) {
         _ if len == 0 => {}
         (Some(&Combine { ref kernel, with, incoming }), Some(into)) => {
@@ -111,8 +118,15 @@ unsafe fn store(buffer: &Buffer, combine: Option<&Combine>, position: usize, fro
             unsafe { kernel.apply(left, right, into.add(position), len & !(kernel.unit() - 1)) }
         }
         // SAFETY: the caller's promise.
+        (_, None) if buffer.region().is_some() => unsafe { buffer.write_device(0..filled, position, from, len) },
+        // SAFETY: as above.
         _ => unsafe { buffer.write_from_ring(position, from, len) },
     }
+}
+
+/// The depot on a device that an offer names.
+fn depot_of(inlet: Inlet, permit: u64) -> Option<usize> {
+    (permit as usize).checked_sub(1).filter(|_| matches!(inlet, Inlet::Ring(_)))
 }
 
 /// Returns a cell to its writer, who may be asleep for want of room.
@@ -171,7 +185,7 @@ impl State {
             return None;
         }
         // SAFETY: the bytes are in the ring, and this side's until it advances.
-        unsafe { store(buffer, combine, 0, from, len) };
+        unsafe { store(buffer, combine, len, 0, from, len) };
         ring.add_to_tally(bulk.len() as u64);
         hand_back(ring, bulk.len());
         Some(status(key, stamp, len))
@@ -277,7 +291,7 @@ impl State {
         let request = &self.requests[receive];
         let kept = len.min(request.buffer.len().saturating_sub(position));
         // SAFETY: `from` is in a ring or in the engine's own memory.
-        unsafe { store(&request.buffer, request.combine.as_ref(), position, from, kept) };
+        unsafe { store(&request.buffer, request.combine.as_ref(), request.status.bytes, position, from, kept) };
         self.count_down(receive, len);
     }
 
@@ -436,12 +450,11 @@ impl State {
         let peer = self.sender(inlet);
         match packet {
             Packet::Offer { send, key, total, address, permit, stamp } => {
-                let offer = Offer {
-                    send,
-                    address,
-                    permit,
-                    layout: (!bulk.is_empty()).then(|| Layout::decode(bulk)).transpose()?,
-                };
+                let mut offer = Offer { send, address, permit, layout: None };
+                match depot_of(inlet, permit) {
+                    Some(depot) => self.parcels.note(peer, depot, bulk),
+                    None => offer.layout = (!bulk.is_empty()).then(|| Layout::decode(bulk)).transpose()?,
+                }
                 if let Some(receive) = self.take_posted(key, stamp, total) {
                     self.bind(receive, key, stamp, total);
                     return self.accept(receive, inlet, total, offer);
@@ -472,6 +485,11 @@ impl State {
                 self.fail(send, cause);
             }
             Packet::Word { last } => return self.on_word(peer, last, bulk),
+            Packet::Fetch { send, receive, len } => return self.on_fetch(peer, (send, receive), len),
+            Packet::Parcel { receive, dock, position, len } => {
+                return self.on_parcel(peer, receive, dock, position, len);
+            }
+            Packet::Emptied { dock, len } => return self.on_emptied(peer, dock, len),
             Packet::Credit { matched } => return self.on_credit(peer, matched),
             Packet::Answer { done, refused } => self.on_answer(peer, done, refused, bulk),
             Packet::Note { last } => return self.on_note(peer, last, bulk),
@@ -518,7 +536,11 @@ impl State {
         // SAFETY: the buffer is contiguous, and has at least `len` bytes.
         let read = first
             .is_some_and(|first| self.remote(peer).is_some_and(|remote| unsafe { remote.read(address, first, len) }));
-        if !read && len > 0 {
+        let buffer = &self.requests[receive].buffer;
+        let depot = depot_of(inlet, permit).filter(|_| len > 0 && !self.host.survives);
+        if depot.and_then(|depot| self.parcels.mapping(peer, depot, buffer)).is_some() {
+            self.send_control(peer, Packet::Fetch { send, receive, len }, Vec::new())?;
+        } else if !read && len > 0 {
             self.send_control(peer, Packet::Accept { send, receive, len, grain }, reordered.unwrap_or_default())?;
         }
         self.bytes_read += if read { len as u64 } else { 0 };

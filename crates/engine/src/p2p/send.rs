@@ -10,7 +10,7 @@ use striate_shm::{Channel, Sender};
 use super::packet::{Packet, SMALL};
 use super::protocol::{WHOLE, frame_fragment, is_eager_on_network, wants_reordering};
 use super::wire::Wire;
-use super::{Key, Mode};
+use super::{Key, Mode, parcels};
 use crate::host::{Crowding, Host};
 use crate::request::{Partner, Role};
 use crate::state::{Peer, State};
@@ -173,16 +173,23 @@ impl Outbound {
     }
 
     fn push_offer(&mut self, send: u32, key: Key, buffer: &Buffer) -> bool {
-        let mut layout = Vec::new();
+        let mut beside = Vec::new();
         if let Some(whole) = buffer.whole_layout().filter(|_| wants_reordering(buffer)) {
-            whole.encode(&mut layout);
+            whole.encode(&mut beside);
         }
         let (address, permit) = match &mut self.way {
+            // What becomes of a depot whose owner dies is undefined.
+            Way::Ring(_) if buffer.region().is_some() && !self.host.survives => {
+                parcels::depot_for(buffer).map_or((0, 0), |(number, (ticket, _))| {
+                    beside.extend(ticket.0);
+                    (0, number as u64 + 1)
+                })
+            }
             Way::Ring(_) => (buffer.contiguous().map_or(0, |first| first.expose_provenance()), 0),
             Way::Wire(wire) => wire.expose(send, buffer).map_or((0, 0), |permit| (permit.address as usize, permit.key)),
         };
         let offer = Packet::Offer { send, key, total: buffer.len(), address, permit, stamp: buffer.stamp() };
-        let pushed = self.push_bytes(offer, if layout.len() <= OFFERED_LAYOUT { &layout } else { &[] });
+        let pushed = self.push_bytes(offer, if beside.len() <= OFFERED_LAYOUT { &beside } else { &[] });
         self.envelopes[key.context as usize % 2] += u64::from(pushed);
         pushed
     }

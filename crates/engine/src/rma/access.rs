@@ -6,7 +6,7 @@ use striate_reduce::{Kernel, Op};
 use super::action::{Action, Operation};
 use super::{Flavor, Window, link, service};
 use crate::watch::check::windows::{Access, Effect};
-use crate::{Buffer, Error, ErrorKind, Result, watch};
+use crate::{Buffer, Error, ErrorKind, Result, device, watch};
 
 /// Bytes in a member's part of a window.
 #[derive(Clone, Debug)]
@@ -66,6 +66,15 @@ fn too_long(what: &str, len: usize, room: usize) -> Error {
 #[inline(always)]
 fn fits(what: &str, len: usize, room: usize) -> Result {
     if len <= room { Ok(()) } else { Err(too_long(what, len, room)) }
+}
+
+/// A put or a get on this process's own part, which may be on a device.
+#[cold]
+fn copy_anywhere(operation: Operation, target: Buffer) -> Result {
+    let target = target.recognised()?;
+    operation.source.inspect(|source| source.copy_to(&target));
+    operation.result.inspect(|result| target.copy_to(result));
+    Ok(())
 }
 
 impl Window {
@@ -138,6 +147,9 @@ impl Window {
         }
         // SAFETY: `locate` has found the bytes inside the window, whose memory lives as long as it does.
         let target = unsafe { target.into_buffer(address) };
+        if !self.flavor.is_allocated() && device::may_be_in_use() {
+            return copy_anywhere(operation, target);
+        }
         operation.source.inspect(|source| source.copy_to(&target));
         operation.result.inspect(|result| target.copy_to(result));
         Ok(())
@@ -186,6 +198,7 @@ impl Window {
         if self.flavor.is_allocated() {
             return self.exclusively(rank, || operation.apply(&target));
         }
+        let target = if device::may_be_in_use() { target.recognised()? } else { target };
         let _service = service::lock();
         operation.apply(&target);
         Ok(())

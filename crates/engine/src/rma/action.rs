@@ -6,9 +6,12 @@ use serde::{Deserialize, Serialize};
 use striate_reduce::{Kernel, Op, Scalar};
 
 use crate::Buffer;
+use crate::device::{Region, or_abort};
 
 /// The staging buffer for a target that has gaps or whose old values are wanted.
 const STAGE: usize = 4096;
+/// The same, where a device has a part: each piece costs a launch.
+const DEVICE_STAGE: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) enum Action {
@@ -73,6 +76,9 @@ impl Action {
 
     /// Carries out an atomic action on the target from `position` on. The caller keeps other accumulates away.
     pub fn apply(self, target: &Buffer, position: usize, packed: &mut [u8]) {
+        if let Some((region, start)) = target.region() {
+            return or_abort(self.apply_on_device(region, start + position, packed));
+        }
         let mut stage = [MaybeUninit::<u8>::uninit(); STAGE];
         let (old, len) = (stage.as_mut_ptr().cast::<u8>(), self.target_len(packed.len()));
         // SAFETY: each pointer is used for no more than the length of its slice or of the stage, which is filled
@@ -108,6 +114,22 @@ impl Action {
             }
         }
     }
+
+    #[cold]
+    fn apply_on_device(self, target: &Region, position: usize, packed: &mut [u8]) -> crate::device::Result {
+        let mut old =
+            vec![0; if let Self::Accumulate { fetch: false, .. } = self { 0 } else { self.target_len(packed.len()) }];
+        target.download(position, &mut old)?;
+        match self {
+            Self::Put | Self::Get => unreachable!("plain copies need no stage"),
+            Self::Accumulate { kernel, .. } if kernel.op() == Op::Replace => target.upload(position, packed)?,
+            Self::Accumulate { kernel, .. } => target.combine_bytes(position, packed, &kernel, false)?,
+            Self::CompareAndSwap if packed[old.len()..] == old => target.upload(position, &packed[..old.len()])?,
+            Self::CompareAndSwap | Self::Load => {}
+        }
+        packed[..old.len()].copy_from_slice(&old);
+        Ok(())
+    }
 }
 
 /// An action with the origin's buffers: where its packed bytes come from, and where they go afterwards.
@@ -125,10 +147,18 @@ pub(super) struct Operation<'a> {
 impl Operation<'_> {
     /// Does all of it to a target in this process's address space.
     pub fn apply(self, target: &Buffer) {
-        let (mut stage, step) = ([MaybeUninit::<u8>::uninit(); STAGE], STAGE - STAGE % self.unit);
         let Some(source) = self.source else {
             return self.result.into_iter().for_each(|result| target.copy_to(result));
         };
+        if self.len > STAGE && target.region().or(self.result.and_then(Buffer::region)).is_some() {
+            return self.apply_in_steps(source, target, &mut Box::new_uninit_slice(DEVICE_STAGE));
+        }
+        self.apply_in_steps(source, target, &mut [MaybeUninit::uninit(); STAGE]);
+    }
+
+    #[inline(always)]
+    fn apply_in_steps(self, source: &Buffer, target: &Buffer, stage: &mut [MaybeUninit<u8>]) {
+        let step = stage.len() - stage.len() % self.unit;
         for position in (0..self.len).step_by(step) {
             let (packed, len) = (stage.as_mut_ptr().cast::<u8>(), step.min(self.len - position));
             // SAFETY: the stage has room for `len` bytes, and is filled before it is read.

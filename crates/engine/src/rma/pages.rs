@@ -14,14 +14,18 @@ impl Window {
     /// Frees this member's part, in place of [`free`](Self::free). No member has an epoch open, or will open one.
     ///
     /// # Panics
-    /// If the window is not [`Flavor::Allocated`].
+    /// If the window is [`Flavor::Shared`].
     pub fn discard(&self) {
-        let (rank, offset) = (self.comm.rank(), self.offset_of(self.comm.rank()));
-        // The locks lie before the first part, and go with it.
-        let (first, segment, base, _) = self.allocation;
-        let start = if rank == first { 0 } else { offset };
+        let (rank, (first, segment, base, len)) = (self.comm.rank(), self.allocation);
         service::close(self.comm.context());
-        segment.release(base + start as u64, offset + self.extent(rank).size - start);
+        // The locks lie before the first part, and go with it.
+        if self.flavor.is_allocated() {
+            let offset = self.offset_of(rank);
+            let start = if rank == first { 0 } else { offset };
+            segment.release(base + start as u64, offset + self.extent(rank).size - start);
+        } else if rank == first {
+            segment.release(base, len);
+        }
     }
 
     /// Takes bytes of another member's part out of this process's resident set. They keep their values.

@@ -22,7 +22,7 @@ use crate::host::host;
 use crate::mutex::hold;
 use crate::network::{self, with_head};
 use crate::p2p::Packet;
-use crate::{Buffer, Error, ErrorKind, Result, jobs};
+use crate::{Buffer, Error, ErrorKind, Result, device, jobs};
 
 /// How long the helper stays awake after its last request.
 const LINGER: Duration = Duration::from_micros(50);
@@ -234,6 +234,13 @@ impl Origin {
                         || Buffer::bytes(origin, position + len),
                         |layout| Buffer::laid_out(origin, layout.clone()),
                     )
+                };
+                let (target, position) = match device::may_be_in_use() {
+                    false => (target, position),
+                    true => match target.part(position, len).recognised() {
+                        Err(outside) if outside.kind() == ErrorKind::Buffer => return Ok(false),
+                        part => (part?, 0),
+                    },
                 };
                 match action {
                     // SAFETY: the bulk is `len` bytes long.

@@ -1,5 +1,6 @@
 //! Reduction operations: their handles, and which datatypes each applies to.
 
+use striate_engine::Buffer;
 use striate_layout::Datatype;
 use striate_reduce::{Kernel, Op as Builtin};
 
@@ -105,6 +106,25 @@ pub fn mpi_op_commutative(op: &Op, commute: Out<i32>) -> Result {
     })
 }
 
+/// `right = left op right`, where either is on a device. A user's function gets copies on the host.
+#[cold]
+fn reduce_with_device(bound: Bound, left: &Buffer, right: &Buffer) -> Result {
+    if let (Bound::Kernel(kernel), Some((target, position))) = (&bound, right.region()) {
+        return Ok(match left.region() {
+            Some(operand) => target.combine(position, operand, right.len(), kernel, true),
+            None => target.combine_bytes(position, &left.to_vec()?, kernel, true),
+        }?);
+    }
+    let (operand, mut result) = (left.to_vec()?, right.to_vec()?);
+    match bound {
+        Bound::Kernel(kernel) => kernel.accumulate_right(&operand, &mut result),
+        Bound::User(user) => user.apply(&operand, &mut result),
+    }
+    // SAFETY: the vector outlives the buffer.
+    unsafe { Buffer::bytes(result.as_ptr(), result.len()) }.copy_to(right);
+    Ok(())
+}
+
 pub fn mpi_reduce_local(
     inbuf: Arg<Address>,
     inoutbuf: Arg<Address>,
@@ -117,6 +137,12 @@ pub fn mpi_reduce_local(
     let (left, right) = (shape.origin(inbuf)?, shape.origin(inoutbuf)?);
     if bytes > 0 && left == right {
         return Err(inoutbuf.reject(MPI_ERR_BUFFER, "is also inbuf"));
+    }
+    if striate_engine::device::may_be_in_use() {
+        let (left, right) = (shape.buffer(inbuf)?, shape.buffer(inoutbuf)?);
+        if left.region().or(right.region()).is_some() {
+            return reduce_with_device(bound, &left, &right);
+        }
     }
     match (bound, shape.datatype.dense()) {
         _ if bytes == 0 => {}

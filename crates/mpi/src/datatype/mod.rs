@@ -10,7 +10,7 @@ mod signature;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use striate_engine::{Buffer, watch};
+use striate_engine::{Buffer, device, watch};
 use striate_layout::{Datatype, Layout};
 
 use self::predefined::Predefined;
@@ -122,16 +122,21 @@ impl Shape<'_> {
         Ok(buf.value.bytes())
     }
 
-    /// The user's data of this shape, in the engine's terms. It may also be in a section of a Fortran array.
+    /// The user's data of this shape, in the engine's terms. It may also be in a section of a Fortran array, or
+    /// on a device.
     #[inline(always)]
     pub fn buffer(self, buf: Arg<Address>) -> Result<Buffer> {
-        if watch::is_checking() { self.checked_buffer(buf) } else { self.plain_buffer(buf) }
+        if watch::is_checking() || device::may_be_in_use() { self.examined_buffer(buf) } else { self.plain_buffer(buf) }
     }
 
     #[cold]
     #[inline(never)]
-    fn checked_buffer(self, buf: Arg<Address>) -> Result<Buffer> {
-        self.plain_buffer(buf).inspect(|buffer| watch::note_type(buffer, signature::of(self.datatype)))
+    fn examined_buffer(self, buf: Arg<Address>) -> Result<Buffer> {
+        let buffer = crate::device::recognise(self.plain_buffer(buf)?, buf.name)?;
+        if watch::is_checking() {
+            watch::note_type(&buffer, signature::of(self.datatype));
+        }
+        Ok(buffer)
     }
 
     #[inline(always)]

@@ -1,9 +1,13 @@
 //! Packs the user's data into the user's bytes, and back.
 
+use std::slice;
+
+use striate_engine::{Buffer, device};
 use striate_layout::Layout;
 
 use super::{Shape, Type, external32};
 use crate::comm::Comm;
+use crate::device::recognise;
 use crate::prelude::*;
 
 /// Copies all of a shape at `origin` to `packed`, or from it.
@@ -16,6 +20,9 @@ unsafe fn transfer<const PACK: bool>(shape: Shape, origin: *mut u8, packed: *mut
     let len = shape.bytes();
     if len == 0 {
         return Ok(());
+    } else if device::may_be_in_use() {
+        // SAFETY: the caller's promise.
+        return unsafe { transfer_anywhere(shape, origin, packed, PACK) };
     }
     if let Some(offset) = shape.datatype.dense() {
         let data = origin.wrapping_offset(offset);
@@ -30,6 +37,38 @@ unsafe fn transfer<const PACK: bool>(shape: Shape, origin: *mut u8, packed: *mut
             1 => by_layout::<PACK>(shape.datatype.layout(), origin, packed),
             _ => by_layout::<PACK>(&shape.datatype.layout_of(shape.count)?, origin, packed),
         }
+    }
+    Ok(())
+}
+
+/// [`transfer`], where either end may be on a device.
+#[cold]
+#[inline(never)]
+unsafe fn transfer_anywhere(shape: Shape, origin: *mut u8, packed: *mut u8, packs: bool) -> Result {
+    // SAFETY: that of `transfer`.
+    let (data, packed) =
+        unsafe { (Buffer::typed(origin, shape.count, shape.datatype)?, Buffer::bytes(packed, shape.bytes())) };
+    let (data, packed) = (recognise(data, "the data")?, recognise(packed, "the packed data")?);
+    if packs {
+        data.copy_to(&packed)
+    } else {
+        packed.copy_to(&data)
+    }
+    Ok(())
+}
+
+/// Lets `access` use `len` of the user's packed bytes, through a copy if they are on a device.
+///
+/// # Safety
+/// They are readable, and writable if it `writes` them.
+unsafe fn on_host(first: *mut u8, len: usize, writes: bool, access: impl FnOnce(*mut u8)) -> Result {
+    // SAFETY: the caller's promise.
+    let packed = recognise(unsafe { Buffer::bytes(first, len) }, "the packed data")?;
+    let mut copy = if packed.region().is_some() { packed.to_vec()? } else { Vec::new() };
+    access(packed.contiguous().unwrap_or(copy.as_mut_ptr()));
+    if writes {
+        // SAFETY: the vector outlives the buffer.
+        unsafe { Buffer::bytes(copy.as_ptr(), copy.len()) }.copy_to(&packed);
     }
     Ok(())
 }
@@ -153,7 +192,11 @@ pub fn mpi_pack_external(
             // SAFETY: the user vouches for the data, and `native` is as large.
             unsafe { transfer::<true>(shape, origin, native.as_mut_ptr()) }?;
             // SAFETY: the user vouches for the packed bytes, and `advance` keeps within them.
-            external32::encode(shape, 0, &native, unsafe { std::slice::from_raw_parts_mut(packed, len) });
+            unsafe {
+                on_host(packed, len, true, |to| {
+                    external32::encode(shape, 0, &native, slice::from_raw_parts_mut(to, len))
+                })
+            }?;
         }
         Ok(())
     })
@@ -175,7 +218,11 @@ pub fn mpi_unpack_external(
         let mut native = vec![0; shape.bytes()];
         if len > 0 {
             // SAFETY: the user vouches for the packed bytes, and `advance` keeps within them.
-            external32::decode(shape, 0, unsafe { std::slice::from_raw_parts(packed, len) }, &mut native);
+            unsafe {
+                on_host(packed, len, false, |from| {
+                    external32::decode(shape, 0, slice::from_raw_parts(from, len), &mut native)
+                })
+            }?;
         }
         // SAFETY: the user vouches for the data, and `native` is as large.
         unsafe { transfer::<false>(shape, origin, native.as_mut_ptr()) }

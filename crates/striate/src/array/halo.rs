@@ -1,12 +1,12 @@
 //! Fills an array's halos.
 
-use striate_distribution::{End, Storage, halo_overlaps};
+use striate_distribution::{End, halo_overlaps};
 use striate_layout::Layout;
 
-use super::DistArray;
+use super::{DistArray, Geometry};
 use crate::error::ensure;
 use crate::routes::{Routes, Started, side, unpack};
-use crate::{Error, ErrorKind, Plain, Result};
+use crate::{Comm, Error, ErrorKind, Plain, Result};
 
 /// Which elements of a halo are filled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,24 +30,26 @@ impl<T> Default for Halos<T> {
     }
 }
 
+/// This rank's part in filling the halos of an array.
+pub(super) fn plan_halos(comm: &Comm, geometry: &Geometry, stencil: Stencil) -> Result<Routes> {
+    let (own, storage) = (comm.rank(), geometry.storage(comm.rank()));
+    let bytes = |sender, receiver, end| {
+        let overlaps = halo_overlaps(&geometry.whole, &geometry.halos, stencil == Stencil::Box, sender, receiver);
+        let parts = overlaps.iter().map(|part| part.layout(end, &storage)).collect::<Result<Vec<_>, _>>()?;
+        Ok(Some(Layout::concat(parts.iter().map(|part| (0, part)))?))
+    };
+    Ok(Routes {
+        sends: side(comm, |rank| bytes(own, rank, End::Source))?,
+        receives: side(comm, |rank| bytes(rank, own, End::Target))?,
+    })
+}
+
 /// Halos. The calls are collective, but wait only for neighbours, and send one message to each. The halo beyond the end
 /// of an axis that is not periodic keeps its values, and so does that of a rank with no elements.
 impl<T: Plain, const N: usize> DistArray<T, N> {
     /// Takes the routes for a stencil, which the caller puts back.
     fn halo_routes(&mut self, stencil: Stencil) -> Result<Routes> {
-        if let Some(routes) = self.halos.routes[stencil as usize].take() {
-            return Ok(routes);
-        }
-        let (geometry, own, storage) = (&self.geometry, self.comm.rank(), self.storage());
-        let bytes = |sender, receiver, end, storage: &Storage| {
-            let overlaps = halo_overlaps(&geometry.whole, &geometry.halos, stencil == Stencil::Box, sender, receiver);
-            let parts = overlaps.iter().map(|part| part.layout(end, storage)).collect::<Result<Vec<_>, _>>()?;
-            Ok(Some(Layout::concat(parts.iter().map(|part| (0, part)))?))
-        };
-        Ok(Routes {
-            sends: side(&self.comm, |rank| bytes(own, rank, End::Source, &storage))?,
-            receives: side(&self.comm, |rank| bytes(rank, own, End::Target, &storage))?,
-        })
+        self.halos.routes[stencil as usize].take().map_or_else(|| plan_halos(&self.comm, &self.geometry, stencil), Ok)
     }
 
     fn with_routes<R>(&mut self, stencil: Stencil, body: impl FnOnce(&mut Self, &Routes) -> Result<R>) -> Result<R> {

@@ -3,6 +3,7 @@
 mod access;
 mod assign;
 mod axis;
+pub(crate) mod device;
 mod direct;
 mod find;
 mod halo;

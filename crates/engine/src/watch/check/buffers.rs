@@ -113,6 +113,10 @@ pub(super) type Clash = (Arc<Origin>, bool, usize);
 
 impl Airspace {
     fn shape(&mut self, buffer: &Buffer) -> Shape {
+        if buffer.region().is_some() {
+            // Its origin is not an address of its bytes.
+            return (0, Arc::new([]));
+        }
         let Some(layout) = buffer.layout() else { return (0, Arc::from_iter(Some(0..buffer.len() as isize))) };
         if let Some((_, shape)) =
             self.shapes.iter().find(|(known, _)| known.size() == layout.size() && known.same_as(layout))
