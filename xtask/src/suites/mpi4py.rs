@@ -48,7 +48,19 @@ pub fn run(site: &Site, ranks: u32, standard_abi: bool) -> Result<Vec<Outcome>> 
         let logs: Vec<String> = logs.collect::<Result<_>>()?;
         outcomes.extend(judge(&module, &logs, succeeded, &launcher));
     }
+    outcomes.extend((ranks == 2 && !standard_abi).then(|| hang_after_an_exception(site, &python)).transpose()?);
     Ok(outcomes)
+}
+
+/// One rank raises, and waits in `MPI_Finalize`. NumPy's threads might yet call MPI, so the job is only warned of.
+fn hang_after_an_exception(site: &Site, python: &Path) -> Result<Outcome> {
+    const SCRIPT: &str = "import numpy; from mpi4py import MPI; 1 / MPI.COMM_WORLD.rank; MPI.COMM_WORLD.recv(source=0)";
+    let mut job = site.mpiexec(2, 45);
+    job.args(["-bind-to", "none"]).arg(python).args(["-c", SCRIPT]).env("OPENBLAS_NUM_THREADS", "2");
+    let (_, output) = capture(&mut job)?;
+    let phrases = ["ZeroDivisionError", "possible deadlock", "rank 0: MPI_Finalize", "rank 1: MPI_Mprobe", "timed out"];
+    let is_right = phrases.iter().all(|phrase| output.contains(phrase)) && output.matches("deadlock").count() == 1;
+    Ok(super::benchmarks::outcome("a hang after an exception".into(), is_right, output))
 }
 
 fn build_for_standard_abi(site: &Site, sources: &Path) -> Result<PathBuf> {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::report::{Outcome, Verdict, tail};
 use super::{Site, capture, fetch, step};
@@ -28,6 +28,10 @@ pub fn run(site: &Site, name: &str) -> Result<Vec<Outcome>> {
     capture(Command::new("make").arg("-k").arg(format!("-j{jobs}")).current_dir(&folder))?;
     site.check_library(site.mpiexec(1, 60).arg(root.join("attr/attrt")))?;
 
+    if name == "ft" {
+        return fs::read_to_string(folder.join("testlist"))?.lines().map(|line| with_deaths(site, &folder, line)).collect();
+    }
+
     let tap = folder.join("results.tap");
     fs::write(&tap, "")?;
     let mut runtests = Command::new(root.join("runtests"));
@@ -46,6 +50,21 @@ pub fn run(site: &Site, name: &str) -> Result<Vec<Outcome>> {
     let (_, log) = capture(&mut runtests)?;
     ensure!(!log.contains("Terminating test because"), "runtests gave up:\n{}", tail(&log, 8));
     parse_tap(&String::from_utf8_lossy(&fs::read(&tap)?)).with_context(|| format!("runtests said:\n{}", tail(&log, 8)))
+}
+
+/// Runs a line of the fault-tolerance tests. `runtests` would demand a failing status for each death, as Hydra gives.
+fn with_deaths(site: &Site, folder: &Path, line: &str) -> Result<Outcome> {
+    let [test, ranks, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else { bail!("cannot read {line:?}") };
+    let mut job = site.mpiexec(ranks.parse()?, 60);
+    job.args(line.split_whitespace().filter_map(|word| word.strip_prefix("mpiexecarg="))).arg(folder.join(test));
+    let output = capture(&mut job)?.1;
+    let says = |words: &str| output.to_lowercase().contains(words);
+    // Some return the error that they expect as their status.
+    let is_right = match test {
+        "abort" => says("rank 0 aborted"),
+        _ => says("no errors") && !["aborted", "killed", "timed out", "found ", "wrong"].into_iter().any(says),
+    };
+    Ok(super::benchmarks::outcome(format!("{test} {ranks}"), is_right, output))
 }
 
 /// The configured suite. It knows Striate through a link, so what is built serves any later prefix.

@@ -34,3 +34,11 @@ fn a_panic_cannot_be_caught_while_others_reach_into_the_window(world: &Comm) -> 
     drop(std::panic::catch_unwind(move || window.access::<()>(|_| panic!("in the epoch"))));
     Ok(())
 }
+
+/// The harness has a thread of its own, so only the time limit ends this job.
+#[striate::test(ranks = 2, timeout = 3)]
+#[should_panic(expected = "jobs.rs:")]
+fn a_hang_is_reported_with_the_line_of_its_call(world: &Comm) -> Result<()> {
+    world.receive::<u8>(1 - world.rank(), 8).map(drop)?;
+    world.barrier()
+}
