@@ -45,20 +45,30 @@ fn cargo<const N: usize>(task: &[&str], profile: &str, last: &[&str], products: 
     Ok(found.map(Option::unwrap_or_default))
 }
 
-/// Compiles the loader's audit library. It links nothing, since each library in it would load twice in every rank.
-pub fn redirector(output: &Path) -> Result<()> {
+/// Compiles a C file of the workspace, with the compiler of `CC`.
+fn compile(source: &str, flags: impl FnOnce(&mut Command) -> &mut Command, output: &Path) -> Result<()> {
     let compiler = std::env::var("CC").unwrap_or_default();
     let mut words = compiler.split_whitespace();
     let program = words.next().unwrap_or("cc");
-    let status = Command::new(program)
-        .args(words)
-        .args(["-Os", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-s"])
-        .args(["-nostdlib", "-ffreestanding", "-fno-stack-protector", "-fno-asynchronous-unwind-tables"])
-        .args(["-Wl,-z,defs", "-Wl,-z,noseparate-code", "-Wl,-z,norelro", "-o"])
-        .arg(output)
-        .arg(workspace().join("crates/launch/audit/redirect.c"))
+    let mut command = Command::new(program);
+    command.args(words).args(["-Wall", "-Wextra", "-Werror", "-s", "-o"]).arg(output).arg(workspace().join(source));
+    let status = flags(&mut command)
         .status()
         .with_context(|| format!("cannot run the C compiler {program:?}; install one, or name it in CC"))?;
     ensure!(status.success(), "{program} could not build {}", output.display());
     Ok(())
+}
+
+/// Compiles the loader's audit library. It links nothing, since each library in it would load twice in every rank.
+pub fn redirector(output: &Path) -> Result<()> {
+    const FLAGS: &str = "-Os -shared -fPIC -nostdlib -ffreestanding -fno-stack-protector -fno-asynchronous-unwind-tables \
+                         -Wl,-z,defs -Wl,-z,noseparate-code -Wl,-z,norelro";
+    compile("crates/launch/audit/redirect.c", |cc| cc.args(FLAGS.split_whitespace()), output)
+}
+
+/// Compiles the program of `striate bench` for its place in the tree at `prefix`.
+pub fn benchmark(prefix: &Path, output: &Path) -> Result<()> {
+    let (include, library) = (prefix.join("include"), prefix.join("lib/libmpi.so.12"));
+    let flags = ["-O3", "-Wl,-rpath,$ORIGIN/..", "-I"];
+    compile("benchmarks/bench.c", |cc| cc.args(flags).arg(include).arg(library), output)
 }

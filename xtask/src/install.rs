@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use striate_mpi_spec::{Abi, Dialect, c_header, fortran_header, fortran_modules};
 
 use crate::build;
@@ -80,6 +80,9 @@ pub fn install(prefix: &Path, profile: &str) -> Result<()> {
     for name in ["striate-fort", "mpi-fort"] {
         write(&format!("lib/pkgconfig/{name}.pc"), &PKG_CONFIG.replace("-lmpi", "-lmpifort -lmpi"))?;
     }
+    replace(&prefix.join("lib/striate/bench"), Some(0o755), |new| build::benchmark(prefix, new))?;
+    let shared = Command::new(prefix.join("bin/striate")).arg("share").arg(prefix.join("share")).status()?;
+    ensure!(shared.success(), "cannot install the completions and the manual pages");
     install_modules(prefix)
 }
 

@@ -4,6 +4,7 @@
 
 mod bench_files;
 mod bench_network;
+mod bench_peers;
 mod bench_shmem;
 mod fuzz;
 mod peer;
@@ -59,6 +60,14 @@ enum Task {
     },
     /// Searches for inputs that break the parsers, guided by coverage
     Fuzz(fuzz::Options),
+    /// Times messages, shapes from real codes and collectives beside other MPI libraries, and checks the data
+    Bench {
+        #[command(flatten)]
+        options: bench_peers::Options,
+        /// An installed Striate to measure [default: build and install this source tree]
+        #[arg(long)]
+        prefix: Option<PathBuf>,
+    },
     /// Times collective writes and reads of distributed arrays beside other MPI libraries, and checks the data
     BenchFiles {
         #[command(flatten)]
@@ -95,6 +104,9 @@ fn main() -> Result<()> {
         }
         Task::Dist { out } => dist(&out.unwrap_or_else(|| xtask::target_dir().join("dist")), &profile),
         Task::Example { name, ranks, arguments } => example(&name, ranks, &arguments, &profile),
+        Task::Bench { options, prefix } => {
+            bench_peers::run(&options, || prefix.map_or_else(|| install_among_products(&profile), Ok))
+        }
         Task::BenchFiles { options, prefix } => {
             bench_files::run(&options, || prefix.map_or_else(|| install_among_products(&profile), Ok))
         }

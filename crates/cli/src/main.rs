@@ -2,11 +2,13 @@
 
 #![forbid(unsafe_code)]
 
+mod bench;
 mod child;
 mod compiler;
 mod debug;
 mod explain;
 mod info;
+mod manual;
 mod modules;
 mod status;
 mod trace;
@@ -53,6 +55,16 @@ enum Command {
     Explain(explain::Explain),
     /// Times the algorithms of collectives on this machine, and writes the best to a file
     Tune(tune::Tune),
+    /// Measures latency, bandwidth, scattered data and collectives on this machine
+    Bench(bench::Bench),
+    /// Prints the script that completes this command in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Writes completions and manual pages into a folder
+    #[command(hide = true)]
+    Share { folder: PathBuf },
     /// Starts the job that MPI_Comm_spawn has ordered
     #[command(hide = true)]
     Spawn,
@@ -116,6 +128,9 @@ impl Command {
             Command::Info(info) => print(info.report()?.as_bytes()),
             Command::Spawn => Ok(striate_launch::run_spawned(Some(&prefix()?))),
             Command::Agent => Ok(striate_launch::run_agent(&prefix()?)?),
+            Command::Bench(bench) => bench.run(&prefix()?),
+            Command::Completions { shell } => print(&manual::completions(shell)),
+            Command::Share { folder } => manual::write_all(&folder).map(|()| 0),
             Command::Tune(tune) => tune.run(&prefix()?),
         }
     }

@@ -29,7 +29,10 @@ pub fn run(site: &Site, name: &str) -> Result<Vec<Outcome>> {
     site.check_library(site.mpiexec(1, 60).arg(root.join("attr/attrt")))?;
 
     if name == "ft" {
-        return fs::read_to_string(folder.join("testlist"))?.lines().map(|line| with_deaths(site, &folder, line)).collect();
+        return fs::read_to_string(folder.join("testlist"))?
+            .lines()
+            .map(|line| with_deaths(site, &folder, line))
+            .collect();
     }
 
     let tap = folder.join("results.tap");

@@ -68,8 +68,8 @@ fn measure(device: &Device, driver: &Driver, shape: &Shape) -> Result<[f64; 4]> 
             driver.copy_box(&array, &packed, shape);
             device.finish()
         },
-        // SAFETY: those are the kernel's arguments, and the shape lies within the array.
         &|| {
+            // SAFETY: those are the kernel's arguments, and the shape lies within the array.
             unsafe { kernel.launch([(x * y * z).div_ceil(group), 1, 1], [group, 1, 1], &arguments) }
                 .and(device.finish())
         },
