@@ -58,7 +58,7 @@ fn install() -> Result<PathBuf, Box<dyn std::error::Error>> {
     // The test programs of one run share a parent, and the first of them installs for all.
     let run = std::env::var_os("CARGO").and_then(|_| parent_identity());
     if run.is_none() || fs::read_to_string(&note).ok() != run {
-        xtask::install(&prefix, "dev").map_err(|error| format!("{error:#}"))?;
+        xtask::install(&prefix, &xtask::Build::new("dev")).map_err(|error| format!("{error:#}"))?;
         fs::write(note, run.unwrap_or_default())?;
     }
     Ok(prefix.canonicalize()?)

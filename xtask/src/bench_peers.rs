@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::bench_files::{Row, median, record};
 use crate::peer::Peer;
+use crate::plot;
 
 /// What to measure.
 #[derive(clap::Args)]
@@ -20,6 +21,9 @@ pub struct Options {
     /// The ranks of each job
     #[arg(short = 'n', long, default_value_t = 2, value_parser = clap::value_parser!(u32).range(2..))]
     ranks: u32,
+    /// A folder that gets a plot of each kind of work
+    #[arg(long)]
+    plots: Option<PathBuf>,
 }
 
 pub fn run(options: &Options, striate: impl FnOnce() -> Result<PathBuf>) -> Result<()> {
@@ -38,17 +42,39 @@ pub fn run(options: &Options, striate: impl FnOnce() -> Result<PathBuf>) -> Resu
     }
     let medians = |Row { name, seconds }| Some((name, seconds.into_iter().map(median).collect::<Option<Vec<_>>>()?));
     let rows = rows.into_iter().map(medians).collect::<Option<Vec<_>>>().context("a library left out a row")?;
-    let least = |times: &[f64]| times.iter().copied().fold(f64::INFINITY, f64::min);
+    let (mut works, mut table) = (Vec::new(), Vec::new());
+    let best_peer = |times: &[f64]| times[1..].iter().copied().fold(f64::INFINITY, f64::min);
     println!("| work | case | µs | × best peer | × by hand |\n|---|---|---|---|---|");
     for (name, times) in rows.iter().filter(|(name, _)| !name.contains(" by hand\t")) {
-        let by_hand = rows.iter().find(|(other, _)| *other == name.replace('\t', " by hand\t"));
-        let by_hand = by_hand.map_or(String::new(), |(_, hand)| format!("{:.2}", least(&hand[1..]) / times[0]));
-        println!(
-            "| {} | {:.2} | {:.2} | {by_hand} |",
-            name.replace('\t', " | "),
-            times[0],
-            least(&times[1..]) / times[0]
-        );
+        let (work, case) = name.split_once('\t').context("a row names no kind of work")?;
+        let by_hand = rows.iter().find(|(other, _)| *other == format!("{work} by hand\t{case}"));
+        let ratios = [Some(times), by_hand.map(|(_, hand)| hand)].map(|peers| Some(best_peer(peers?) / times[0]));
+        println!("| {work} | {case} | {:.2} | {} | {} |", times[0], cell(ratios[0]), cell(ratios[1]));
+        works.push(work);
+        table.push((work, (case, ratios)));
+    }
+    works.dedup();
+    println!("\nGeometric means, and the worst rows.\n");
+    println!("| work | × best peer | worst | × by hand | worst |\n|---|---|---|---|---|");
+    for work in works {
+        let rows: Vec<_> = table.iter().filter(|row| row.0 == work).map(|row| row.1).collect();
+        let [peer, hand] = [0, 1].map(|series| summary(rows.iter().filter_map(|row| row.1[series]).collect()));
+        println!("| {work} | {peer} | {hand} |");
+        if let Some(folder) = &options.plots {
+            std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+            let title = format!("{work}: how many times faster Striate is");
+            plot::ratios(&folder.join(format!("{work}.svg")), &title, ["than the best peer", "than by hand"], &rows)?;
+        }
     }
     Ok(())
+}
+
+fn cell(ratio: Option<f64>) -> String {
+    ratio.map_or(String::new(), |ratio| format!("{ratio:.2}"))
+}
+
+fn summary(ratios: Vec<f64>) -> String {
+    let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
+    let worst = ratios.into_iter().reduce(f64::min);
+    format!("{} | {}", cell(worst.and(Some(mean))), cell(worst))
 }

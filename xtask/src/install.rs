@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use striate_mpi_spec::{Abi, Dialect, c_header, fortran_header, fortran_modules};
 
-use crate::build;
+use crate::Build;
 
 const COMMAND_NAMES: &[&str] =
     &["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++", "mpicc_abi", "mpicxx_abi", "mpifort", "mpif90", "mpif77"];
@@ -17,21 +17,18 @@ const LIBRARY_NAMES: [&str; 3] = ["libmpi.so", "libmpich.so", "libmpich.so.12"];
 const FORTRAN_LIBRARY_NAMES: [&str; 3] = ["libmpifort.so", "libmpichfort.so", "libmpichfort.so.12"];
 const PKG_CONFIG_NAMES: [&str; 5] = ["striate", "mpi", "mpi-c", "mpi-cxx", "mpich"];
 
-/// Builds Striate in a cargo profile and installs it under `prefix`. Jobs that are running from there go on.
-pub fn install(prefix: &Path, profile: &str) -> Result<()> {
+/// Builds Striate and installs it under `prefix`. Jobs that are running from there go on.
+pub fn install(prefix: &Path, build: &Build) -> Result<()> {
     // Before the build, so that a prefix that cannot be written is found out at once.
     for folder in ["bin", "include/mpp", "lib/pkgconfig", "lib/striate"].map(|folder| prefix.join(folder)) {
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     }
-    let [library, standard, fortran] = build::libraries(
-        profile,
-        [
-            ("striate-libmpi", "libmpi.so"),
-            ("striate-libmpi-abi", "libmpi_abi.so"),
-            ("striate-libmpifort", "libmpifort.so"),
-        ],
-    )?;
-    let command = build::command(profile)?;
+    let [library, standard, fortran] = build.libraries([
+        ("striate-libmpi", "libmpi.so"),
+        ("striate-libmpi-abi", "libmpi_abi.so"),
+        ("striate-libmpifort", "libmpifort.so"),
+    ])?;
+    let command = build.command()?;
     let copy = |from: &Path, to: &str| replace(&prefix.join(to), Some(0o755), |new| Ok(fs::copy(from, new).map(drop)?));
     let write = |to: &str, text: &str| replace(&prefix.join(to), Some(0o644), |new| Ok(fs::write(new, text)?));
     let link = |to: &str, target: &str| replace(&prefix.join(to), None, |new| Ok(symlink(target, new)?));
@@ -43,7 +40,7 @@ pub fn install(prefix: &Path, profile: &str) -> Result<()> {
     copy(&standard, "lib/libmpi_abi.so.1")?;
     link("lib/libmpi_abi.so", "libmpi_abi.so.1")?;
     link("lib/striate/libmpi_abi.so.1", "../libmpi_abi.so.1")?;
-    replace(&prefix.join("lib/striate/redirect.so"), Some(0o755), build::redirector)?;
+    replace(&prefix.join("lib/striate/redirect.so"), Some(0o755), |new| build.redirector(new))?;
     copy(&command, "bin/striate")?;
     for name in LIBRARY_NAMES {
         link(&format!("lib/{name}"), "libmpi.so.12")?;
@@ -80,7 +77,7 @@ pub fn install(prefix: &Path, profile: &str) -> Result<()> {
     for name in ["striate-fort", "mpi-fort"] {
         write(&format!("lib/pkgconfig/{name}.pc"), &PKG_CONFIG.replace("-lmpi", "-lmpifort -lmpi"))?;
     }
-    replace(&prefix.join("lib/striate/bench"), Some(0o755), |new| build::benchmark(prefix, new))?;
+    replace(&prefix.join("lib/striate/bench"), Some(0o755), |new| build.benchmark(prefix, new))?;
     let shared = Command::new(prefix.join("bin/striate")).arg("share").arg(prefix.join("share")).status()?;
     ensure!(shared.success(), "cannot install the completions and the manual pages");
     install_modules(prefix)

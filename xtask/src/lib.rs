@@ -10,6 +10,7 @@ pub mod rig;
 
 use std::path::{Path, PathBuf};
 
+pub use build::Build;
 pub use install::install;
 
 /// The root of the source tree.

@@ -8,6 +8,7 @@ mod bench_peers;
 mod bench_shmem;
 mod fuzz;
 mod peer;
+mod plot;
 mod suites;
 
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Parser, Subcommand};
+use xtask::Build;
 
 /// Builds and installs Striate.
 #[derive(Parser)]
@@ -23,6 +25,9 @@ struct Arguments {
     /// The cargo profile to build in; "dev" builds much sooner, and runs slower
     #[arg(long, global = true, default_value = "release")]
     profile: String,
+    /// Link against the C library in this folder, so that the result runs on older systems
+    #[arg(long, global = true)]
+    sysroot: Option<PathBuf>,
     #[command(subcommand)]
     task: Task,
 }
@@ -54,9 +59,8 @@ enum Task {
     Suites {
         /// Suites such as mpich, mpich/f08, mpi4py/2 or scalapack; docs/testing.md lists them [default: all]
         names: Vec<String>,
-        /// An installed Striate to test [default: build and install this source tree]
-        #[arg(long)]
-        prefix: Option<PathBuf>,
+        #[command(flatten)]
+        tree: Tree,
     },
     /// Searches for inputs that break the parsers, guided by coverage
     Fuzz(fuzz::Options),
@@ -64,82 +68,84 @@ enum Task {
     Bench {
         #[command(flatten)]
         options: bench_peers::Options,
-        /// An installed Striate to measure [default: build and install this source tree]
-        #[arg(long)]
-        prefix: Option<PathBuf>,
+        #[command(flatten)]
+        tree: Tree,
     },
     /// Times collective writes and reads of distributed arrays beside other MPI libraries, and checks the data
     BenchFiles {
         #[command(flatten)]
         options: bench_files::Options,
-        /// An installed Striate to measure [default: build and install this source tree]
-        #[arg(long)]
-        prefix: Option<PathBuf>,
+        #[command(flatten)]
+        tree: Tree,
     },
     /// Times messages between two network namespaces beside MPICH and Open MPI over TCP, and checks the data
     BenchNetwork {
         #[command(flatten)]
         options: bench_network::Options,
-        /// An installed Striate to measure [default: build and install this source tree]
-        #[arg(long)]
-        prefix: Option<PathBuf>,
+        #[command(flatten)]
+        tree: Tree,
     },
     /// Times OpenSHMEM's strided transfers, small operations and collectives beside Open MPI's, and checks the data
     BenchShmem {
         #[command(flatten)]
         options: bench_shmem::Options,
-        /// An installed Striate to measure [default: build and install this source tree]
-        #[arg(long)]
-        prefix: Option<PathBuf>,
+        #[command(flatten)]
+        tree: Tree,
     },
 }
 
+#[derive(clap::Args)]
+struct Tree {
+    /// An installed Striate to use [default: build and install this source tree]
+    #[arg(long)]
+    prefix: Option<PathBuf>,
+}
+
+impl Tree {
+    fn prefix(self, build: &Build) -> Result<PathBuf> {
+        self.prefix.map_or_else(|| install_among_products(build), Ok)
+    }
+}
+
 fn main() -> Result<()> {
-    let Arguments { profile, task } = Arguments::parse();
+    let Arguments { profile, sysroot, task } = Arguments::parse();
+    let build = sysroot.iter().try_fold(Build::new(&profile), |build, sysroot| build.against(sysroot))?;
     match task {
         Task::Install { prefix } => {
-            xtask::install(&prefix, &profile)?;
+            xtask::install(&prefix, &build)?;
             println!("Installed. Put {} on your PATH.", std::path::absolute(prefix)?.join("bin").display());
             Ok(())
         }
-        Task::Dist { out } => dist(&out.unwrap_or_else(|| xtask::target_dir().join("dist")), &profile),
-        Task::Example { name, ranks, arguments } => example(&name, ranks, &arguments, &profile),
-        Task::Bench { options, prefix } => {
-            bench_peers::run(&options, || prefix.map_or_else(|| install_among_products(&profile), Ok))
-        }
-        Task::BenchFiles { options, prefix } => {
-            bench_files::run(&options, || prefix.map_or_else(|| install_among_products(&profile), Ok))
-        }
-        Task::BenchNetwork { options, prefix } => {
-            bench_network::run(&options, || prefix.map_or_else(|| install_among_products(&profile), Ok))
-        }
-        Task::BenchShmem { options, prefix } => {
-            bench_shmem::run(&options, || prefix.map_or_else(|| install_among_products(&profile), Ok))
-        }
+        Task::Dist { out } => dist(&out.unwrap_or_else(|| xtask::target_dir().join("dist")), &build),
+        Task::Example { name, ranks, arguments } => example(&name, ranks, &arguments, &build),
+        Task::Bench { options, tree } => bench_peers::run(&options, || tree.prefix(&build)),
+        Task::BenchFiles { options, tree } => bench_files::run(&options, || tree.prefix(&build)),
+        Task::BenchNetwork { options, tree } => bench_network::run(&options, || tree.prefix(&build)),
+        Task::BenchShmem { options, tree } => bench_shmem::run(&options, || tree.prefix(&build)),
         Task::Fuzz(options) => fuzz::run(&options),
-        Task::Suites { names, prefix } => {
+        Task::Suites { names, tree } => {
             let chosen = suites::Suite::select(&names)?;
-            suites::run(&chosen, &prefix.map_or_else(|| install_among_products(&profile), Ok)?)
+            suites::run(&chosen, &tree.prefix(&build)?)
         }
     }
 }
 
-fn install_among_products(profile: &str) -> Result<PathBuf> {
-    let prefix = xtask::target_dir().join("install").join(profile);
-    xtask::install(&prefix, profile)?;
+fn install_among_products(build: &Build) -> Result<PathBuf> {
+    let prefix = xtask::target_dir().join("install").join(build.profile());
+    xtask::install(&prefix, build)?;
     Ok(prefix)
 }
 
-fn dist(out: &Path, profile: &str) -> Result<()> {
+fn dist(out: &Path, build: &Build) -> Result<()> {
     std::fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
     let stage = tempfile::tempdir()?;
     let tree = stage.path().join(xtask::dist::RELEASE);
-    xtask::install(&tree, profile)?;
+    xtask::install(&tree, build)?;
     println!("{}\n{}", xtask::dist::wheel(&tree, out)?.display(), xtask::dist::tarball(&tree, out)?.display());
     Ok(())
 }
 
-fn example(name: &str, ranks: u32, arguments: &[String], profile: &str) -> Result<()> {
+fn example(name: &str, ranks: u32, arguments: &[String], build: &Build) -> Result<()> {
     let folder = xtask::workspace().join("examples");
     let source = folder.join(format!("{name}.c"));
     if !source.exists() {
@@ -147,7 +153,7 @@ fn example(name: &str, ranks: u32, arguments: &[String], profile: &str) -> Resul
         let names: Vec<String> = files.filter_map(|file| Some(file.strip_suffix(".c")?.to_owned())).collect();
         bail!("there is no example {name:?}; there are: {}", names.join(", "));
     }
-    let prefix = install_among_products(profile)?;
+    let prefix = install_among_products(build)?;
     let program = prefix.join(name);
     run(Command::new(prefix.join("bin/mpicc")).args(["-O3", "-Wall", "-Wextra", "-o"]).args([&program, &source]))?;
     run(Command::new(prefix.join("bin/mpiexec")).args(["-n", &ranks.to_string()]).arg(&program).args(arguments))

@@ -6,6 +6,7 @@ mod benchmarks;
 mod clusters;
 mod fetch;
 mod fortran;
+mod instructions;
 mod kills;
 mod mpi4py;
 mod mpich;
@@ -63,6 +64,8 @@ pub enum Suite {
     Kills(u32, bool),
     /// Jobs under Slurm.
     Slurm,
+    /// The instructions of a small message.
+    Instructions,
     /// Mixed traffic for a long time.
     Soak,
 }
@@ -79,7 +82,7 @@ impl Suite {
             .chain([Self::Mpi4pyAbi, Self::Abi, Self::Wheel, Self::Imb, Self::Netpipe, Self::H5py, Self::Petsc])
             .chain([Self::Kills(900, false), Self::Kills(100, true)])
             .chain([Self::ManyHosts(5, 2), Self::ManyHosts(16, 16), Self::Hydra, Self::OpenMpi, Self::Slurm])
-            .chain([Self::Soak])
+            .chain([Self::Instructions, Self::Soak])
             .collect();
         if names.is_empty() {
             return Ok(all);
@@ -116,6 +119,7 @@ impl Suite {
             Self::OpenMpi => "launchers/open-mpi".into(),
             Self::Kills(_, across) => format!("kills/{}", if across { "hosts" } else { "one-host" }),
             Self::Slurm => "slurm".into(),
+            Self::Instructions => "instructions".into(),
             Self::Soak => "soak".into(),
         }
     }
@@ -140,6 +144,7 @@ impl Suite {
             Self::OpenMpi => clusters::open_mpi(site),
             Self::Kills(runs, across) => kills::run(site, runs, across),
             Self::Slurm => slurm::run(site),
+            Self::Instructions => instructions::run(site),
             Self::Soak => soak::run(site),
         }
     }
