@@ -238,7 +238,7 @@ CASE(a_launch_is_checked_and_cut_down_to_what_fits, 1) {
     for (int round = 0, fits; round < 3; round++) {
         char text[400];
         CHECK_EQ(striate_opencl_check_launch(queue, kernel, &launch, &fits, text, sizeof text), MPI_SUCCESS);
-        CHECK(fits == (round == 2) && strstr(text, said[round]) && !*text == fits);
+        CHECK(fits == (round == 2) && strstr(text, said[round]) && (*text == 0) == fits);
     }
     CHECK(launch.groups[0] > 1 && launch.groups[0] * launch.group[0] >= 1 << 20);
 }

@@ -60,7 +60,7 @@ fn the_status_is_that_of_the_survivors() {
     assert!(outcome.code == Some(0) && outcome.stdout == "alive\n" && outcome.stderr.contains("rank 0"), "{outcome}");
     shell("kill -9 $$").failure(137, &["rank 0", "rank 1", "no rank has survived"]);
     let early = format!("[ $PMI_RANK = 0 ] && exit 4; exec {} 1", compile("chaos").display());
-    shell(&early).failure(1, &["rank 0 exited", "without calling MPI_Init"]);
+    shell(&early).failure(1, &["rank 0 exited with status 4", "without calling MPI_Init"]);
 }
 
 #[test]

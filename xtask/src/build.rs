@@ -47,8 +47,8 @@ impl Build {
         Ok(Self { foreign_cc: Some(script), ..self })
     }
 
-    /// Builds shared libraries side by side, and gives their paths. Each is a package and its file.
-    pub(crate) fn libraries<const N: usize>(&self, wanted: [(&str, &str); N]) -> Result<[PathBuf; N]> {
+    /// Builds shared libraries and dynamically linked programs side by side, and gives their paths. Each is a package and its file.
+    pub(crate) fn dynamic<const N: usize>(&self, wanted: [(&str, &str); N]) -> Result<[PathBuf; N]> {
         let mut cargo = self.cargo("build", self.foreign_cc.as_deref());
         cargo.args(wanted.iter().flat_map(|&(package, _)| ["--package", package]));
         products(&mut cargo, wanted.map(|(_, file)| file))

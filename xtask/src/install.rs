@@ -23,10 +23,11 @@ pub fn install(prefix: &Path, build: &Build) -> Result<()> {
     for folder in ["bin", "include/mpp", "lib/pkgconfig", "lib/striate"].map(|folder| prefix.join(folder)) {
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     }
-    let [library, standard, fortran] = build.libraries([
+    let [library, standard, fortran, devices] = build.dynamic([
         ("striate-libmpi", "libmpi.so"),
         ("striate-libmpi-abi", "libmpi_abi.so"),
         ("striate-libmpifort", "libmpifort.so"),
+        ("striate-device", "striate-devices"),
     ])?;
     let command = build.command()?;
     let copy = |from: &Path, to: &str| replace(&prefix.join(to), Some(0o755), |new| Ok(fs::copy(from, new).map(drop)?));
@@ -42,6 +43,7 @@ pub fn install(prefix: &Path, build: &Build) -> Result<()> {
     link("lib/striate/libmpi_abi.so.1", "../libmpi_abi.so.1")?;
     replace(&prefix.join("lib/striate/redirect.so"), Some(0o755), |new| build.redirector(new))?;
     copy(&command, "bin/striate")?;
+    copy(&devices, "lib/striate/devices")?;
     for name in LIBRARY_NAMES {
         link(&format!("lib/{name}"), "libmpi.so.12")?;
     }

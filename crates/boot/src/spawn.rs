@@ -141,6 +141,8 @@ impl Order {
             None => command.arg("spawn"),
         };
         let mut child = command.stdin(OwnedFd::from(theirs)).spawn()?;
+        // It holds the launcher's end of the socket, which would keep the answer from ending.
+        drop(command);
         let mut answer = Vec::new();
         // A launcher that dies breaks the socket, and its status says how.
         let _ = ours.write_all(&self.encode()).and_then(|()| ours.shutdown(Shutdown::Write));

@@ -1,9 +1,10 @@
 //! `striate info`: what the library will do on this machine.
 
 use std::fmt::Write;
+use std::path::Path;
+use std::process::{Command, Stdio};
 
-use anyhow::{Result, anyhow};
-use striate_engine::device::Backend;
+use anyhow::{Context, Result, anyhow};
 use striate_layout::Isa;
 
 /// The options.
@@ -16,7 +17,7 @@ pub struct Info {
 
 impl Info {
     /// The text to print.
-    pub fn report(&self) -> Result<String> {
+    pub fn report(&self, prefix: &Path) -> Result<String> {
         Isa::forced().map_err(|cause| anyhow!(cause))?;
         let available: Vec<_> = Isa::available().map(Isa::name).collect();
         let mut text = format!("Striate {}\n", env!("CARGO_PKG_VERSION"));
@@ -25,16 +26,21 @@ impl Info {
         let table = striate_engine::protocol_table(self.ranks);
         let width = table.iter().map(|(which, _)| which.len()).max().unwrap_or(0);
         table.iter().try_for_each(|(which, how)| writeln!(text, "  {which:width$}  {how}"))?;
-        writeln!(text, "\ndevices:")?;
-        for backend in Backend::ALL {
-            match backend.devices() {
-                Err(why) => writeln!(text, "  {}: none: {why}", backend.name())?,
-                Ok(devices) => devices.iter().try_for_each(|device| {
-                    writeln!(text, "  {}  {}", device.selector, device.name)?;
-                    device.limits.to_string().lines().try_for_each(|line| writeln!(text, "    {line}"))
-                })?,
-            }
-        }
+        write!(text, "\ndevices:\n{}", devices(prefix)?)?;
         Ok(text)
     }
+}
+
+/// A program that is linked statically cannot load drivers, so it asks one that is not.
+fn devices(prefix: &Path) -> Result<String> {
+    if !cfg!(target_feature = "crt-static") {
+        return Ok(striate_engine::device::survey());
+    }
+    let lister = prefix.join("lib/striate/devices");
+    let output = Command::new(&lister).stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("cannot run {}", lister.display()))?;
+    Ok(match output.status.success() {
+        true => String::from_utf8_lossy(&output.stdout).into(),
+        false => format!("  unknown: a driver ended the search ({})\n", output.status),
+    })
 }

@@ -125,7 +125,7 @@ impl Command {
             Command::Hold(Verbatim { words }) => debug::hold(&words),
             Command::Explain(explain) => print(explain.report()?.as_bytes()),
             Command::Status(status) => print(status.report()?.as_bytes()),
-            Command::Info(info) => print(info.report()?.as_bytes()),
+            Command::Info(info) => print(info.report(&prefix()?)?.as_bytes()),
             Command::Spawn => Ok(striate_launch::run_spawned(Some(&prefix()?))),
             Command::Agent => Ok(striate_launch::run_agent(&prefix()?)?),
             Command::Bench(bench) => bench.run(&prefix()?),

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use striate_engine::Comm;
 use striate_engine::coll::measure::{KINDS, Probe};
 use striate_engine::coll::{FILE_VARIABLE, Kind, load, machine};
@@ -41,6 +41,11 @@ impl Tune {
         if self.as_rank {
             return self.measure().map(|()| 0);
         }
+        let transport = std::env::var("STRIATE_TRANSPORT").unwrap_or_default();
+        ensure!(
+            !transport.trim().eq_ignore_ascii_case("fabric"),
+            "`striate tune` measures shared memory; unset STRIATE_TRANSPORT. Jobs tune themselves on the network"
+        );
         // Finds out at once whether the results could be kept.
         self.save(&self.table()?)?;
         if self.ranks.is_empty() {

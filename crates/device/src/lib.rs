@@ -64,6 +64,21 @@ impl From<striate_layout::Error> for Error {
     }
 }
 
+/// The devices of all back ends with their limits, or why a back end has none, as indented lines.
+pub fn survey() -> String {
+    let mut lines = Vec::new();
+    for backend in Backend::ALL {
+        match backend.devices() {
+            Err(why) => lines.push(format!("  {}: none: {why}\n", backend.name())),
+            Ok(devices) => devices.iter().for_each(|device| {
+                lines.push(format!("  {}  {}\n", device.selector, device.name));
+                lines.extend(device.limits.to_string().lines().map(|line| format!("    {line}\n")));
+            }),
+        }
+    }
+    lines.concat()
+}
+
 /// Locks a cache, which a panic leaves usable.
 fn hold<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)

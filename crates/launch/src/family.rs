@@ -66,6 +66,11 @@ fn ends(stream: UnixStream) -> io::Result<(OwnedFd, OwnedFd)> {
 }
 
 impl Family {
+    /// Where the launcher or agent with an address of its own listens, if it is an elder.
+    pub fn address(own: &str) -> String {
+        format!("{own}-family")
+    }
+
     /// That of an elder.
     pub fn listen(address: &str) -> io::Result<Family> {
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(address)?)?;

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use rustix::fs::{self, Mode, OFlags};
 use rustix::process::{self, Pid, Signal};
 use rustix::thread::{sched_getaffinity, sched_setaffinity};
 use striate_boot::spawn::{Order, Program};
@@ -13,6 +14,7 @@ use striate_boot::{Ticket, survival};
 
 use crate::cluster::only_here;
 use crate::deal::{Dealt, Pool, Rules};
+use crate::family::Family;
 use crate::options::{App, Environment, Options};
 use crate::reach::Reach;
 use crate::text::{MOST_RANKS, variable};
@@ -45,6 +47,7 @@ fn read_order() -> Result<Options> {
         // The parent's launcher kills its ranks' process groups when it ends, which may be before this one.
         process::setpgid(None, None).trying("leave the parent's process group")?;
     }
+    crate::spawn::close_inherited();
     let mut bytes = Vec::new();
     std::io::stdin().read_to_end(&mut bytes).trying("read the order")?;
     let Some(Order { asker, parent, universe_size, programs }) = Order::decode(&bytes) else {
@@ -53,7 +56,13 @@ fn read_order() -> Result<Options> {
     if std::os::unix::process::parent_id() != asker {
         refuse!("the process that ordered the job has ended");
     }
-    unbind();
+    let ticket = variable(Ticket::VARIABLE).and_then(|text| Ticket::parse(&text));
+    if let Some(Ticket { job, launcher, .. }) = ticket {
+        unbind(launcher);
+        if elder.as_ref().is_some_and(|elder| *elder != Family::address(&word(Ticket::ADDRESS).unwrap_or(job))) {
+            print_past(launcher);
+        }
+    }
     let reach = word(Reach::WORD).and_then(|word| Reach::from_word(&word));
     let pools =
         programs.iter().map(|program| program.hosts.as_ref().map(|list| pool(list, reach.as_ref())).transpose());
@@ -91,12 +100,22 @@ fn pool(list: &OsStr, reach: Option<&Reach>) -> Result<Pool> {
 }
 
 /// Goes back to all the CPUs that the parent's own launcher had, from the few that it bound the parent to.
-fn unbind() {
-    let ticket = variable(Ticket::VARIABLE).and_then(|text| Ticket::parse(&text));
-    if let Some(launcher) = ticket.and_then(|ticket| Pid::from_raw(ticket.launcher as i32)) {
-        // Binding is for speed alone.
-        let _ = sched_getaffinity(Some(launcher)).and_then(|cpus| sched_setaffinity(None, &cpus));
-    }
+fn unbind(launcher: u32) {
+    // Binding is for speed alone.
+    let _ = sched_getaffinity(Pid::from_raw(launcher as i32)).and_then(|cpus| sched_setaffinity(None, &cpus));
+}
+
+/// Prints where the parent's launcher does, since that one may end first. Its streams are the elder's, who stays.
+fn print_past(launcher: u32) {
+    // Opening a pipe that has lost its reader must not wait.
+    let flags = OFlags::WRONLY | OFlags::APPEND | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let open = |number: u8| {
+        let stream = fs::open(format!("/proc/{launcher}/fd/{number}"), flags, Mode::empty())?;
+        fs::fcntl_setfl(&stream, OFlags::APPEND).map(|()| stream)
+    };
+    // A socket cannot be opened so. The inherited streams then serve for as long as they last.
+    let _ = open(1).and_then(rustix::stdio::dup2_stdout);
+    let _ = open(2).and_then(rustix::stdio::dup2_stderr);
 }
 
 fn app(Program { ranks, command, folder, path, variables, .. }: Program) -> Result<App> {

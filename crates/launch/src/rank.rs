@@ -13,6 +13,7 @@ use rustix::thread::CpuSet;
 use striate_boot::spawn::Parent;
 use striate_boot::{Ticket, lifeline, mapping, survival};
 
+use crate::family::Family;
 use crate::plan::Plan;
 use crate::program::Program;
 use crate::reach::Reach;
@@ -76,8 +77,7 @@ impl Starter {
             ticket_end = format!(" {}={address} {}={hosts}", Ticket::ADDRESS, Ticket::HOSTS);
         }
         ticket_end.extend(options.reach.iter().map(|reach| format!(" {}={}", Reach::WORD, reach.to_word())));
-        let elder =
-            options.elder.clone().filter(|_| !is_agent).or(options.survive.then(|| format!("{address}-family")));
+        let elder = options.elder.clone().filter(|_| !is_agent).or(options.survive.then(|| Family::address(&address)));
         ticket_end.extend(elder.iter().map(|elder| format!(" {}={elder}", survival::WORD)));
         Ok(Starter {
             elder,

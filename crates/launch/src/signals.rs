@@ -38,8 +38,9 @@ impl Signals {
             let always = [SIGCHLD, SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGTTIN];
             let set = set_of(always.into_iter().chain((!under_nohup).then_some(SIGHUP)));
             libc::sigprocmask(libc::SIG_BLOCK, &set, null_mut());
-            // Output past the limit on files is then an error like any other.
-            libc::sigprocmask(libc::SIG_BLOCK, &set_of([libc::SIGXFSZ]), null_mut());
+            // A write past the limit on files, or to a closed pipe, is then an error like any other. A Rust program
+            // may launch before `main`, when `SIGPIPE` is not yet ignored.
+            libc::sigprocmask(libc::SIG_BLOCK, &set_of([libc::SIGXFSZ, SIGPIPE]), null_mut());
             match libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) {
                 -1 => Err(io::Error::last_os_error()),
                 fd => Ok(Signals(OwnedFd::from_raw_fd(fd))),
@@ -76,6 +77,8 @@ pub fn suffer(signal: Signal) {
     let set = set_of([signal.as_raw()]);
     // SAFETY: the set is valid, and no handler is installed.
     unsafe {
+        // A shell starts background jobs with `SIGINT` ignored.
+        libc::signal(signal.as_raw(), libc::SIG_DFL);
         libc::raise(signal.as_raw());
         libc::sigprocmask(libc::SIG_UNBLOCK, &set, null_mut());
         libc::sigprocmask(libc::SIG_BLOCK, &set, null_mut());

@@ -117,6 +117,17 @@ pub fn helper(command: &mut Command) -> io::Result<Pid> {
     unsafe { command.pre_exec(set_up) }.spawn().map(|child| Pid::from_child(&child))
 }
 
+/// Closes what the parent of a spawned job left open. libfabric's sockets would otherwise outlive it, and pile up with
+/// each generation.
+pub fn close_inherited() {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let numbers: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for number in numbers.into_iter().filter(|&number| number > 2) {
+        // SAFETY: the process has become a launcher, which has opened nothing yet and never returns to its program.
+        unsafe { libc::close(number) };
+    }
+}
+
 fn pointers<'a>(strings: impl Iterator<Item = &'a CString>) -> Vec<*const c_char> {
     strings.map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
 }

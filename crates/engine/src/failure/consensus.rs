@@ -75,6 +75,8 @@ pub(crate) struct Consensus {
     held: Option<(u32, Ballot)>,
     /// The members that a leader does not wait for: for a report, or once it has proposed, to accept.
     settled: BTreeSet<u32>,
+    /// The members that have taken this one for their leader, perhaps before it knew itself to be.
+    followers: BTreeSet<u32>,
     is_committed: bool,
     /// What is to be sent, and to whom.
     pub outbox: Vec<(u32, Motion)>,
@@ -84,8 +86,8 @@ impl Consensus {
     pub fn new(me: u32, size: u32, ballot: Ballot) -> Self {
         let (gone, outbox) = (ballot.gone.clone(), Vec::new());
         let settled = gone.iter().copied().chain([me]).collect();
-        let mut this =
-            Self { me, size, gone, leader: None, sum: ballot, held: None, settled, is_committed: false, outbox };
+        let (leader, held, followers, is_committed) = Default::default();
+        let mut this = Self { me, size, gone, leader, sum: ballot, held, settled, followers, is_committed, outbox };
         this.go_on();
         this
     }
@@ -102,8 +104,16 @@ impl Consensus {
     }
 
     pub fn on_motion(&mut self, from: u32, motion: Motion) {
+        if let Motion::Report { .. } = motion {
+            self.followers.insert(from);
+        }
         match motion {
-            Motion::Commit => self.is_committed = self.held.is_some(),
+            // The leader may have died before it told the followers, who will not ask again.
+            Motion::Commit if self.held.is_some() => {
+                self.is_committed = true;
+                self.outbox.extend(std::mem::take(&mut self.followers).into_iter().map(|to| (to, Motion::Commit)));
+            }
+            Motion::Commit => {}
             _ if self.gone.contains(&from) => {}
             Motion::Report { .. } if self.has_proposed() => {}
             Motion::Report { ballot, .. } => {

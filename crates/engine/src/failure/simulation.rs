@@ -34,7 +34,7 @@ fn directory(writer: Name) -> (u32, &'static Mailbox) {
     (writer.rank, SEGMENT.get().expect("a simulation is running").mailbox(writer.rank))
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 struct Letter {
     context: u64,
     from: u32,
@@ -193,6 +193,13 @@ impl World {
         rank.spent.push(bytes);
     }
 
+    /// Each living rank's number of decisions and its open transfers.
+    fn waits(&self) -> Vec<(usize, usize, Vec<(Letter, bool)>)> {
+        let open = |rank: &Rank| rank.transfers.iter().map(|transfer| (transfer.letter, transfer.receives)).collect();
+        let living = self.ranks.iter().enumerate().filter(|(_, rank)| !rank.is_dead);
+        living.map(|(at, rank)| (at, rank.decisions.len(), open(rank))).collect()
+    }
+
     fn check_end(&self) {
         let dead: BTreeSet<_> = (0..).zip(&self.ranks).filter(|(_, rank)| rank.is_dead).map(|(at, _)| at).collect();
         let agreed = &self.ranks.iter().find(|rank| !rank.is_dead).unwrap().decisions;
@@ -200,7 +207,7 @@ impl World {
             assert!(agreed.starts_with(&rank.decisions), "the decisions differ");
             assert!(rank.spent.iter().flatten().all(|&byte| byte == 0xEE), "a buffer was written after its request");
             let is_done = rank.decisions.len() == 2 && rank.script.is_empty() && rank.transfers.is_empty();
-            assert!(rank.is_dead || is_done, "a rank hangs");
+            assert!(rank.is_dead || is_done, "a rank hangs; the living wait for {:?}", self.waits());
         }
         for ballot in agreed {
             let mut counted = (0..self.ranks.len() as u32).filter(|rank| !ballot.gone.contains(rank));
