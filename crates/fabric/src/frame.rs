@@ -22,22 +22,26 @@ pub enum Channel {
 /// What a frame is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
+    /// Only these have a place in the sequence.
     On(Channel),
     /// The first frame to a station. Its head is the sender's address.
     Hello,
-    /// Has no place in the sequence, and only carries the receipt.
+    /// The answer to that.
+    Welcome,
+    /// Only carries the receipt.
     Receipt,
     /// Likewise, and asks for a receipt in return.
     Reminder,
 }
 
-const KINDS: [Kind; 6] = [
+const KINDS: [Kind; 7] = [
     Kind::On(Channel::Messages),
     Kind::On(Channel::Service),
     Kind::On(Channel::Calls),
     Kind::Hello,
     Kind::Receipt,
     Kind::Reminder,
+    Kind::Welcome,
 ];
 
 /// How far the receiver of some frames has come. The counts wrap around.

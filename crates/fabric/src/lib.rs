@@ -7,6 +7,7 @@ mod address;
 mod choose;
 mod endpoint;
 mod frame;
+mod greeting;
 mod library;
 mod net;
 mod post;

@@ -8,6 +8,7 @@ use striate_shm::Name;
 
 use crate::endpoint::{Completion, Endpoint, Region};
 use crate::frame::{Channel, HEADER, Header, Kind, LONGEST_BULK, LONGEST_FRAME, LONGEST_HEAD};
+use crate::greeting::Greeting;
 use crate::reads::Read;
 use crate::slots::Slots;
 use crate::station::Flow;
@@ -58,13 +59,14 @@ struct Peer {
     secret: u64,
     /// Its name and its number in the address vector, once they are known.
     known: Option<(Name, u64)>,
-    greeted: bool,
+    greeting: Greeting,
     is_dead: bool,
     /// Why frames do not reach it, and since when.
     fault: Option<(Instant, Error)>,
     flow: Flow<Frame>,
     /// Frames that the provider has yet to accept, and whether each is vital.
     backlog: VecDeque<(Vec<u8>, bool)>,
+    is_backlogged: bool,
     /// Since when it has accepted none.
     stalled: Instant,
 }
@@ -137,7 +139,8 @@ impl Post {
             self.peers.push(Peer {
                 secret,
                 known: None,
-                greeted: false,
+                greeting: Greeting::default(),
+                is_backlogged: false,
                 is_dead: false,
                 fault: None,
                 flow,
@@ -217,23 +220,19 @@ impl Post {
         if self.peers[station].is_dead {
             return;
         }
-        let is_receipt = matches!(kind, Kind::Receipt | Kind::Reminder);
-        let is_vital = !is_receipt && kind != Kind::On(Channel::Calls);
-        if !is_receipt && !std::mem::replace(&mut self.peers[station].greeted, true) {
-            self.greet(station);
-        }
+        let is_vital = matches!(kind, Kind::On(Channel::Messages | Channel::Service));
         let peer = &mut self.peers[station];
         let (to, from, head_len) = (peer.secret, self.address.secret, head.len());
         let mut header = Header { to, from, sequence: 0, receipt: Default::default(), kind, head_len };
         let (start, total) = (header.bulk_start(), header.bulk_start() + len);
         (header.sequence, header.receipt) = peer.flow.depart(kind, total);
-        self.traffic.sent += u64::from(matches!(kind, Kind::On(Channel::Messages | Channel::Service)));
+        self.traffic.sent += u64::from(is_vital);
         let write = |frame: &mut [u8]| {
             frame[..HEADER].copy_from_slice(&header.encode());
             frame[HEADER..][..head_len].copy_from_slice(head);
             fill(frame[start..].as_mut_ptr());
         };
-        let frame = match self.free.last().filter(|_| peer.backlog.is_empty()) {
+        let frame = match self.free.last().filter(|_| peer.backlog.is_empty() && peer.greeting.is_answered()) {
             Some(&slot) => {
                 // SAFETY: the slot is free, is mapped for good, and has room for any frame.
                 let frame = unsafe { std::slice::from_raw_parts_mut(self.slots.first(slot), total) };
@@ -249,17 +248,39 @@ impl Post {
                 frame
             }
         };
-        let peer = &mut self.peers[station];
-        if peer.backlog.is_empty() {
-            peer.stalled = Instant::now();
-            self.backlogged.push(station);
-        }
-        peer.backlog.push_back((frame, is_vital));
+        self.peers[station].backlog.push_back((frame, is_vital));
+        self.note_backlog(station);
     }
 
     #[cold]
-    fn greet(&mut self, station: usize) {
-        self.send(station, Kind::Hello, &self.address.encode(), 0, |_| {});
+    fn note_backlog(&mut self, station: usize) {
+        let peer = &mut self.peers[station];
+        if !std::mem::replace(&mut peer.is_backlogged, true) {
+            peer.stalled = Instant::now();
+            self.backlogged.push(station);
+        }
+        self.greet(station);
+    }
+
+    /// Sends the greetings that are due, and says whether the provider took them.
+    fn greet(&mut self, station: usize) -> bool {
+        let now = Instant::now();
+        while let peer = &self.peers[station]
+            && let Some(kind) = peer.greeting.due(!peer.backlog.is_empty(), now)
+        {
+            let Some(&slot) = self.free.last() else { return false };
+            let (to, from, head) = (peer.secret, self.address.secret, self.address.encode());
+            let header = Header { to, from, sequence: 0, receipt: Default::default(), kind, head_len: head.len() };
+            let mut frame = [&header.encode()[..], &head].concat();
+            frame.resize(header.bulk_start(), 0);
+            // SAFETY: the slot is free, and has room for any frame.
+            unsafe { self.slots.first(slot).copy_from_nonoverlapping(frame.as_ptr(), frame.len()) };
+            if !self.dispatch(station, slot, frame.len(), false) {
+                return false;
+            }
+            self.peers[station].greeting.said(kind, now);
+        }
+        true
     }
 
     fn send_receipt(&mut self, station: usize, kind: Kind) {
@@ -292,25 +313,42 @@ impl Post {
 
     /// Sends what waits for a station, and says whether all of it went.
     fn send_backlog(&mut self, station: usize) -> bool {
+        if self.peers[station].is_dead {
+            return true;
+        }
+        if !self.greet(station)
+            || !self.peers[station].greeting.is_answered() && !self.peers[station].backlog.is_empty()
+        {
+            return self.gives_up(station);
+        }
         while let Some((frame, is_vital)) = self.peers[station].backlog.front() {
             let (Some(&slot), len, is_vital) = (self.free.last(), frame.len(), *is_vital) else { return false };
             // SAFETY: the slot is free, and has room for any frame.
             unsafe { self.slots.first(slot).copy_from_nonoverlapping(frame.as_ptr(), len) };
             if !self.dispatch(station, slot, len, is_vital) {
-                // A provider refuses for ever to send to a process that has gone, and that needs no receipt.
-                let Peer { stalled, backlog, flow, .. } = &self.peers[station];
-                let lapsed = |limit| stalled.elapsed() > limit;
-                if lapsed(self.patience) && backlog.iter().all(|&(_, is_vital)| !is_vital) {
-                    self.peers[station].backlog.clear();
-                } else if lapsed(self.patience) && !flow.has_heard() {
-                    self.fail(Some(station), format!("no connection within {:?}", self.patience));
-                }
-                return self.peers[station].backlog.is_empty();
+                return self.gives_up(station);
             }
             self.peers[station].backlog.pop_front();
             self.peers[station].stalled = Instant::now();
         }
         true
+    }
+
+    /// Says whether what waits for a station that takes nothing has been dropped.
+    fn gives_up(&mut self, station: usize) -> bool {
+        let Peer { stalled, backlog, greeting, .. } = &mut self.peers[station];
+        if stalled.elapsed() <= self.patience {
+            return false;
+        }
+        // A provider refuses for ever to send to a process that has gone, and that needs no receipt.
+        if backlog.iter().all(|&(_, is_vital)| !is_vital) {
+            backlog.clear();
+            return true;
+        }
+        if !greeting.is_answered() {
+            self.fail(Some(station), format!("no connection within {:?}", self.patience));
+        }
+        false
     }
 
     fn post_receives(&mut self) -> Result {
@@ -340,7 +378,7 @@ impl Post {
         self.ended = ended;
         for at in (0..self.backlogged.len()).rev() {
             if self.send_backlog(self.backlogged[at]) {
-                self.backlogged.swap_remove(at);
+                self.peers[self.backlogged.swap_remove(at)].is_backlogged = false;
             }
         }
         (0..self.reads.len()).for_each(|at| self.go_on_reading(at));
@@ -409,12 +447,14 @@ impl Post {
             return self.unposted.push(slot);
         }
         self.peers[station].flow.acknowledge(header.receipt);
-        if let Kind::Receipt | Kind::Reminder = header.kind {
-            self.unposted.push(slot);
-            if header.kind == Kind::Reminder {
-                self.send_receipt(station, Kind::Receipt);
+        self.peers[station].greeting.hear(header.kind);
+        if !matches!(header.kind, Kind::On(_)) {
+            match header.kind {
+                Kind::Hello => self.welcome(&bytes[HEADER..], header.from),
+                Kind::Reminder => self.send_receipt(station, Kind::Receipt),
+                _ => {}
             }
-            return;
+            return self.unposted.push(slot);
         }
         // Frames that lie unread must leave some slots to the other channels, and to the frame that they wait for.
         let is_next = self.peers[station].flow.is_next(header.sequence);
@@ -434,22 +474,24 @@ impl Post {
         }
     }
 
-    fn sort(&mut self, station: usize, mut frame: Frame) {
+    #[cold]
+    fn welcome(&mut self, address: &[u8], secret: u64) {
+        match Address::decode(address).filter(|address| address.secret == secret).map(|address| self.station(&address))
+        {
+            Some(Ok(Station(station))) if !self.peers[station].is_dead => self.note_backlog(station),
+            Some(Err(cause)) => self.fail(None, cause),
+            _ => {}
+        }
+    }
+
+    fn sort(&mut self, station: usize, frame: Frame) {
         match (frame.header.kind, self.peers[station].known) {
             (Kind::On(channel), Some((name, _))) => {
                 let sender = Sender { station: Station(station), name };
-                return self.queues[channel as usize].push_back(Item::Frame(sender, frame));
+                self.queues[channel as usize].push_back(Item::Frame(sender, frame));
             }
-            (Kind::Hello, None) => {
-                // SAFETY: the frame is not released before the bytes have been read.
-                let address = Address::decode(unsafe { &(&*self.bytes_of(&mut frame))[HEADER..] });
-                if let Some(Err(cause)) = address.map(|address| self.station(&address)) {
-                    self.fail(None, cause);
-                }
-            }
-            _ => {}
+            _ => self.release(frame),
         }
-        self.release(frame);
     }
 
     /// Takes back a frame that has been read.

@@ -42,13 +42,11 @@ impl<F> Flow<F> {
     /// Counts a frame that is about to be sent, and gives its sequence number and its receipt.
     pub fn depart(&mut self, kind: Kind, len: usize) -> (u32, Receipt) {
         let sequence = self.sent.arrived;
-        if let Kind::On(_) | Kind::Hello = kind {
+        if let Kind::On(channel) = kind {
             self.sent.arrived = sequence.wrapping_add(1);
-        }
-        if let Kind::On(channel) = kind
-            && let Some(sent) = self.sent.consumed.get_mut(channel as usize)
-        {
-            *sent = sent.wrapping_add(weight(len));
+            if let Some(sent) = self.sent.consumed.get_mut(channel as usize) {
+                *sent = sent.wrapping_add(weight(len));
+            }
         }
         self.told = self.own;
         (sequence, self.own)
@@ -91,11 +89,6 @@ impl<F> Flow<F> {
     /// Whether the other end has yet to say that all frames have arrived.
     pub fn awaits_receipt(&self) -> bool {
         self.sent.arrived != self.acknowledged.arrived
-    }
-
-    /// Whether anything has come from the other end.
-    pub fn has_heard(&self) -> bool {
-        (self.own, self.acknowledged) != Default::default()
     }
 
     /// Whether frames have arrived since this end last said anything.
