@@ -35,9 +35,11 @@ impl Build {
         let folder = folders.into_iter().find(|folder: &String| root.join(folder).join("crt1.o").exists());
         let folder = folder.with_context(|| format!("{} is no sysroot: it has no usr/lib64/crt1.o", root.display()))?;
         let root = root.to_str().context("the sysroot's path is not UTF-8")?.replace('\'', r"'\''");
+        // The host's libgcc_s may name symbols that the sysroot lacks.
         let text = format!(
             "#!/bin/sh\nroot='{root}'\n\
-             exec ${{CC:-cc}} --sysroot=\"$root\" -B\"$root/{folder}\" -L\"$root/{folder}\" \"$@\"\n"
+             exec ${{CC:-cc}} --sysroot=\"$root\" -B\"$root/{folder}\" -L\"$root/{folder}\" \
+             -Wl,--allow-shlib-undefined \"$@\"\n"
         );
         // Cargo links again only if the linker's name changes.
         let script = target_dir().join(format!("cc-{:x}", <sha2::Sha256 as sha2::Digest>::digest(&text)));
@@ -49,7 +51,7 @@ impl Build {
 
     /// Builds shared libraries and dynamically linked programs side by side, and gives their paths. Each is a package and its file.
     pub(crate) fn dynamic<const N: usize>(&self, wanted: [(&str, &str); N]) -> Result<[PathBuf; N]> {
-        let mut cargo = self.cargo("build", self.foreign_cc.as_deref());
+        let mut cargo = self.cargo("build");
         cargo.args(wanted.iter().flat_map(|&(package, _)| ["--package", package]));
         products(&mut cargo, wanted.map(|(_, file)| file))
     }
@@ -61,19 +63,20 @@ impl Build {
     pub(crate) fn command(&self) -> Result<PathBuf> {
         let archive = Command::new("cc").arg("-print-file-name=libc.a").output();
         let is_static = archive.is_ok_and(|found| found.stdout.starts_with(b"/"));
-        let mut cargo = self.cargo("rustc", self.foreign_cc.as_deref().filter(|_| !is_static));
+        let mut cargo = self.cargo("rustc");
         cargo.args(["--package=striate-cli", "--bin=striate"]);
         if is_static {
             cargo.args(["--", "-Ctarget-feature=+crt-static"]);
+            cargo.args(self.foreign_cc.iter().map(|_| "-Clinker=cc"));
         }
         products(&mut cargo, ["striate"]).map(|[command]| command)
     }
 
-    fn cargo(&self, task: &str, linker: Option<&Path>) -> Command {
+    fn cargo(&self, task: &str) -> Command {
         let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
         cargo.current_dir(workspace()).stderr(Stdio::inherit());
         cargo.args([task, "--profile", &self.profile, "--message-format=json-render-diagnostics"]);
-        if let Some(linker) = linker {
+        if let Some(linker) = &self.foreign_cc {
             cargo.arg("--config").arg(format!("target.'cfg(unix)'.linker={}", Value::from(linker.to_string_lossy())));
         }
         cargo
@@ -104,8 +107,7 @@ impl Build {
     /// Compiles the program of `striate bench` for its place in the tree at `prefix`.
     pub(crate) fn benchmark(&self, prefix: &Path, output: &Path) -> Result<()> {
         let (include, library) = (prefix.join("include"), prefix.join("lib/libmpi.so.12"));
-        // The host's libgcc_s, which the library needs, may name symbols that a sysroot lacks.
-        let flags = ["-O3", "-Wl,-rpath,$ORIGIN/..", "-Wl,--allow-shlib-undefined", "-I"];
+        let flags = ["-O3", "-Wl,-rpath,$ORIGIN/..", "-I"];
         self.compile("benchmarks/bench.c", |cc| cc.args(flags).arg(include).arg(library), output)
     }
 }
