@@ -136,7 +136,7 @@ impl Net {
     /// Lets the provider work, and says whether anything happened.
     pub fn poll(&self) -> Result<bool> {
         self.polls.store(self.polls.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
-        self.with(|post| if post.progress() { Ok(true) } else { post.check().map(|()| false) })?
+        self.with(|post| if post.progress_for_caller() { Ok(true) } else { post.check().map(|()| false) })?
     }
 
     /// Whether a channel seems to have something to read.

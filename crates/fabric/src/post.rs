@@ -1,4 +1,7 @@
-//! Sends frames to stations, and sorts those that arrive into the channels' queues.
+//! Keeps the stations and the provider's buffers, and acts on completions.
+
+mod arrivals;
+mod departures;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
@@ -7,7 +10,7 @@ use rustc_hash::FxHashMap;
 use striate_shm::Name;
 
 use crate::endpoint::{Completion, Endpoint, Region};
-use crate::frame::{Channel, HEADER, Header, Kind, LONGEST_BULK, LONGEST_FRAME, LONGEST_HEAD};
+use crate::frame::{Channel, Header, Kind, LONGEST_FRAME};
 use crate::greeting::Greeting;
 use crate::reads::Read;
 use crate::slots::Slots;
@@ -18,6 +21,8 @@ use crate::{Address, Error, Result, Station};
 const SLOTS: [usize; 2] = [48, 16];
 /// A peer that breaks its connection has usually died, and its launcher can say more of that than this process can.
 const GRACE: Duration = Duration::from_secs(2);
+/// No poll that finds nothing takes this long.
+const BUSY_POLL: Duration = Duration::from_micros(20);
 
 /// Whom a frame is from.
 #[derive(Clone, Copy, Debug)]
@@ -90,6 +95,8 @@ pub(crate) struct Post {
     backlogged: Vec<usize>,
     pub reads: Vec<Read>,
     pub exposed: FxHashMap<u64, Vec<Region>>,
+    /// When a caller last polled while there were any of those two.
+    last_poll: Instant,
     pub queues: [VecDeque<Item>; 3],
     ended: Vec<Completion>,
     pub traffic: Traffic,
@@ -121,6 +128,7 @@ impl Post {
             backlogged: Vec::new(),
             reads: Vec::new(),
             exposed: FxHashMap::default(),
+            last_poll: Instant::now(),
             queues: Default::default(),
             ended: Vec::new(),
             traffic: Traffic::default(),
@@ -208,149 +216,6 @@ impl Post {
         faults.find(|(since, _)| since.elapsed() > self.grace).map_or(Ok(()), |(_, fault)| Err(fault.clone()))
     }
 
-    /// Whether a frame would leave at once, or soon.
-    pub fn has_room(&self, Station(station): Station, channel: Channel) -> bool {
-        let peer = &self.peers[station];
-        peer.flow.has_room(channel) && (!self.free.is_empty() || !peer.backlog.is_empty())
-    }
-
-    /// Sends a frame, whose `len` bulk bytes `fill` writes. If need be it waits in memory of its own.
-    pub fn send(&mut self, station: usize, kind: Kind, head: &[u8], len: usize, fill: impl FnOnce(*mut u8)) {
-        assert!(head.len() <= LONGEST_HEAD && len <= LONGEST_BULK);
-        if self.peers[station].is_dead {
-            return;
-        }
-        let is_vital = matches!(kind, Kind::On(Channel::Messages | Channel::Service));
-        let peer = &mut self.peers[station];
-        let (to, from, head_len) = (peer.secret, self.address.secret, head.len());
-        let mut header = Header { to, from, sequence: 0, receipt: Default::default(), kind, head_len };
-        let (start, total) = (header.bulk_start(), header.bulk_start() + len);
-        (header.sequence, header.receipt) = peer.flow.depart(kind, total);
-        self.traffic.sent += u64::from(is_vital);
-        let write = |frame: &mut [u8]| {
-            frame[..HEADER].copy_from_slice(&header.encode());
-            frame[HEADER..][..head_len].copy_from_slice(head);
-            fill(frame[start..].as_mut_ptr());
-        };
-        let frame = match self.free.last().filter(|_| peer.backlog.is_empty() && peer.greeting.is_answered()) {
-            Some(&slot) => {
-                // SAFETY: the slot is free, is mapped for good, and has room for any frame.
-                let frame = unsafe { std::slice::from_raw_parts_mut(self.slots.first(slot), total) };
-                write(frame);
-                if self.dispatch(station, slot, total, is_vital) {
-                    return;
-                }
-                frame.to_vec()
-            }
-            None => {
-                let mut frame = vec![0; total];
-                write(&mut frame);
-                frame
-            }
-        };
-        self.peers[station].backlog.push_back((frame, is_vital));
-        self.note_backlog(station);
-    }
-
-    #[cold]
-    fn note_backlog(&mut self, station: usize) {
-        let peer = &mut self.peers[station];
-        if !std::mem::replace(&mut peer.is_backlogged, true) {
-            peer.stalled = Instant::now();
-            self.backlogged.push(station);
-        }
-        self.greet(station);
-    }
-
-    /// Sends the greetings that are due, and says whether the provider took them.
-    fn greet(&mut self, station: usize) -> bool {
-        let now = Instant::now();
-        while let peer = &self.peers[station]
-            && let Some(kind) = peer.greeting.due(!peer.backlog.is_empty(), now)
-        {
-            let Some(&slot) = self.free.last() else { return false };
-            let (to, from, head) = (peer.secret, self.address.secret, self.address.encode());
-            let header = Header { to, from, sequence: 0, receipt: Default::default(), kind, head_len: head.len() };
-            let mut frame = [&header.encode()[..], &head].concat();
-            frame.resize(header.bulk_start(), 0);
-            // SAFETY: the slot is free, and has room for any frame.
-            unsafe { self.slots.first(slot).copy_from_nonoverlapping(frame.as_ptr(), frame.len()) };
-            if !self.dispatch(station, slot, frame.len(), false) {
-                return false;
-            }
-            self.peers[station].greeting.said(kind, now);
-        }
-        true
-    }
-
-    fn send_receipt(&mut self, station: usize, kind: Kind) {
-        if self.peers[station].known.is_some() {
-            self.send(station, kind, &[], 0, |_| {});
-        }
-    }
-
-    /// Hands the frame in the last free slot to the provider, and says whether that is the end of it.
-    fn dispatch(&mut self, station: usize, slot: usize, len: usize, is_vital: bool) -> bool {
-        let (to, injects) = (self.number(station), len <= self.endpoint.inject_size.min(1024));
-        // SAFETY: the slot holds the frame, and is not free again until its completion.
-        let outcome = unsafe {
-            match injects {
-                true => self.endpoint.inject(std::slice::from_raw_parts(self.slots.first(slot), len), to),
-                false => self.endpoint.send(self.slots.bytes(slot, len), to),
-            }
-        };
-        match outcome {
-            Ok(true) if !injects => {
-                self.free.pop();
-                self.in_flight[slot] = is_vital.then_some(station);
-            }
-            Ok(accepted) => return accepted,
-            Err(_) if !is_vital => {}
-            Err(cause) => self.fail(Some(station), cause),
-        }
-        true
-    }
-
-    /// Sends what waits for a station, and says whether all of it went.
-    fn send_backlog(&mut self, station: usize) -> bool {
-        if self.peers[station].is_dead {
-            return true;
-        }
-        if !self.greet(station)
-            || !self.peers[station].greeting.is_answered() && !self.peers[station].backlog.is_empty()
-        {
-            return self.gives_up(station);
-        }
-        while let Some((frame, is_vital)) = self.peers[station].backlog.front() {
-            let (Some(&slot), len, is_vital) = (self.free.last(), frame.len(), *is_vital) else { return false };
-            // SAFETY: the slot is free, and has room for any frame.
-            unsafe { self.slots.first(slot).copy_from_nonoverlapping(frame.as_ptr(), len) };
-            if !self.dispatch(station, slot, len, is_vital) {
-                return self.gives_up(station);
-            }
-            self.peers[station].backlog.pop_front();
-            self.peers[station].stalled = Instant::now();
-        }
-        true
-    }
-
-    /// Says whether what waits for a station that takes nothing has been dropped.
-    fn gives_up(&mut self, station: usize) -> bool {
-        let Peer { stalled, backlog, greeting, .. } = &mut self.peers[station];
-        if stalled.elapsed() <= self.patience {
-            return false;
-        }
-        // A provider refuses for ever to send to a process that has gone, and that needs no receipt.
-        if backlog.iter().all(|&(_, is_vital)| !is_vital) {
-            backlog.clear();
-            return true;
-        }
-        if !greeting.is_answered() {
-            self.fail(Some(station), format!("no connection within {:?}", self.patience));
-        }
-        false
-    }
-
     fn post_receives(&mut self) -> Result {
         while let Some(&slot) = self.unposted.last() {
             // SAFETY: the slot is not looked at until its completion.
@@ -383,6 +248,18 @@ impl Post {
         }
         (0..self.reads.len()).for_each(|at| self.go_on_reading(at));
         moved
+    }
+
+    /// The same, but a provider that carries out reads in software has also done something if it has taken its time.
+    pub fn progress_for_caller(&mut self) -> bool {
+        if self.reads.is_empty() && self.exposed.is_empty() {
+            return self.progress();
+        }
+        let (start, moved) = (Instant::now(), self.progress());
+        let end = Instant::now();
+        // After a sleep any poll is slow.
+        let is_warm = start - std::mem::replace(&mut self.last_poll, end) < 10 * BUSY_POLL;
+        moved || is_warm && end - start > BUSY_POLL
     }
 
     pub fn go_on_reading(&mut self, at: usize) {
@@ -420,86 +297,6 @@ impl Post {
             },
         }
         self.queues[Channel::Calls as usize].len() == calls
-    }
-
-    /// The bytes of a frame, which stay in place until it is [released](Self::release).
-    pub fn bytes_of(&self, frame: &mut Frame) -> *mut [u8] {
-        match &mut frame.place {
-            Place::Slot(slot) => std::ptr::slice_from_raw_parts_mut(self.slots.first(*slot), frame.len),
-            Place::Heap(bytes) => bytes.as_mut_slice(),
-        }
-    }
-
-    fn release(&mut self, frame: Frame) {
-        if let Place::Slot(slot) = frame.place {
-            self.unposted.push(slot);
-        }
-    }
-
-    fn arrive(&mut self, slot: usize, len: usize) {
-        // SAFETY: the provider is done with the slot, and `len` is within it.
-        let bytes = unsafe { std::slice::from_raw_parts(self.slots.first(slot), len) };
-        let Some(header) = Header::decode(bytes).filter(|header| header.to == self.address.secret) else {
-            return self.unposted.push(slot);
-        };
-        let station = self.peer_with(header.from);
-        if self.peers[station].is_dead {
-            return self.unposted.push(slot);
-        }
-        self.peers[station].flow.acknowledge(header.receipt);
-        self.peers[station].greeting.hear(header.kind);
-        if !matches!(header.kind, Kind::On(_)) {
-            match header.kind {
-                Kind::Hello => self.welcome(&bytes[HEADER..], header.from),
-                Kind::Reminder => self.send_receipt(station, Kind::Receipt),
-                _ => {}
-            }
-            return self.unposted.push(slot);
-        }
-        // Frames that lie unread must leave some slots to the other channels, and to the frame that they wait for.
-        let is_next = self.peers[station].flow.is_next(header.sequence);
-        let place = if is_next && self.posted + self.unposted.len() >= 2 {
-            Place::Slot(slot)
-        } else {
-            self.unposted.push(slot);
-            Place::Heap(bytes.to_vec())
-        };
-        let mut next = Some(Frame { header, len, place });
-        while let Some(frame) = next.take() {
-            if !is_next {
-                return self.peers[station].flow.hold(header.sequence, frame);
-            }
-            self.sort(station, frame);
-            next = self.peers[station].flow.advance();
-        }
-    }
-
-    #[cold]
-    fn welcome(&mut self, address: &[u8], secret: u64) {
-        match Address::decode(address).filter(|address| address.secret == secret).map(|address| self.station(&address))
-        {
-            Some(Ok(Station(station))) if !self.peers[station].is_dead => self.note_backlog(station),
-            Some(Err(cause)) => self.fail(None, cause),
-            _ => {}
-        }
-    }
-
-    fn sort(&mut self, station: usize, frame: Frame) {
-        match (frame.header.kind, self.peers[station].known) {
-            (Kind::On(channel), Some((name, _))) => {
-                let sender = Sender { station: Station(station), name };
-                self.queues[channel as usize].push_back(Item::Frame(sender, frame));
-            }
-            _ => self.release(frame),
-        }
-    }
-
-    /// Takes back a frame that has been read.
-    pub fn consume(&mut self, Station(station): Station, channel: Channel, frame: Frame) {
-        if self.peers[station].flow.consume(channel, frame.len) {
-            self.send_receipt(station, Kind::Receipt);
-        }
-        self.release(frame);
     }
 
     /// Gives the stations of other jobs the receipts that are owed to them, and asks for those that they owe.

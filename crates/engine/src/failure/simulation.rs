@@ -194,10 +194,12 @@ impl World {
     }
 
     /// Each living rank's number of decisions and its open transfers.
-    fn waits(&self) -> Vec<(usize, usize, Vec<(Letter, bool)>)> {
-        let open = |rank: &Rank| rank.transfers.iter().map(|transfer| (transfer.letter, transfer.receives)).collect();
+    fn waits(&self) -> impl std::fmt::Debug {
+        let open = |rank: &Rank| {
+            rank.transfers.iter().map(|transfer| (transfer.letter, transfer.receives)).collect::<Vec<_>>()
+        };
         let living = self.ranks.iter().enumerate().filter(|(_, rank)| !rank.is_dead);
-        living.map(|(at, rank)| (at, rank.decisions.len(), open(rank))).collect()
+        living.map(|(at, rank)| (at, rank.decisions.len(), open(rank))).collect::<Vec<_>>()
     }
 
     fn check_end(&self) {

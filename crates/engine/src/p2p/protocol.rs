@@ -25,20 +25,23 @@ const ROOMY_RING: usize = 128 << 10;
 /// How long a sender may take from its offer to its wait, and still count as waiting.
 const GRACE: Duration = Duration::from_micros(3);
 
-/// The longest message that goes through the network before its receive is known.
-const EAGER_FRAMES: usize = 256 << 10;
+/// The longest message that goes through the network before its receive is known: contiguous, and with gaps. The
+/// latter would go in frames anyway, so waiting for the receiver saves it no copy.
+const EAGER_FRAMES: [usize; 2] = [256 << 10, 1 << 20];
 /// Pieces for the network are a quarter of a message, from this up. Each costs a system call, or a doorbell.
-const SHORTEST_FRAME: usize = 64 << 10;
+const SHORTEST_FRAME: usize = 48 << 10;
+/// With its header, such a piece fills two of the kernel's largest packets.
+const LONGEST_FRAME: usize = LONGEST_BULK - 1024;
 /// From this size on, contiguous data is registered with the network, for the receiver to read.
 pub(super) const EXPOSED: usize = 64 << 10;
 
 pub(super) fn is_eager_on_network(buffer: &Buffer) -> bool {
-    buffer.len() <= EAGER_FRAMES && !wants_reordering(buffer)
+    buffer.len() <= EAGER_FRAMES[usize::from(buffer.contiguous().is_none())] && !wants_reordering(buffer)
 }
 
 /// What [`Host::fragment`] is to a ring, for the network.
 pub(crate) fn frame_fragment(len: usize, grain: usize) -> usize {
-    (len / 4).max(SHORTEST_FRAME).next_multiple_of(grain).min(LONGEST_BULK).next_multiple_of(64)
+    (len / 4).max(SHORTEST_FRAME).next_multiple_of(grain).min(LONGEST_FRAME).next_multiple_of(64)
 }
 
 /// The rings of a job with so many ranks on the host. Those that a rank writes take under 3 MiB up to 64 ranks.
@@ -101,7 +104,11 @@ pub fn protocol_table(ranks: u32) -> Vec<(String, &'static str)> {
         ("larger, or synchronous".into(), "through the ring once matched, packing overlapped with unpacking"),
         ("larger, contiguous, the sender busy".into(), "read by the receiver with a system call, where permitted"),
         ("larger, between CUDA devices".into(), "through device memory that both have mapped, once matched"),
-        (format!("to another host, up to {} KiB", EAGER_FRAMES >> 10), "eagerly, in frames"),
+        (format!("to another host, up to {} KiB", EAGER_FRAMES[0] >> 10), "eagerly, in frames"),
+        (
+            format!("the same with gaps, up to {} KiB", EAGER_FRAMES[1] >> 10),
+            "likewise, packing overlapped with sending",
+        ),
         ("to another host, larger".into(), "in frames once matched, packing overlapped with sending"),
         ("to another host, larger, contiguous".into(), "read by the receiver with the provider's RMA"),
     ]

@@ -1,18 +1,17 @@
 //! Tells of operations: in verbose lines, in counts and in the trace.
 
 use std::path::Path;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use striate_layout::Layout;
 use striate_schedule::{Algorithm, Schedule, Step};
+use striate_shm::Guarded;
 use striate_trace::{Identity, Place, Recorder, Transfer, now};
 
 use super::call::{Known, current};
 use super::{COUNTS, SPEAKS, TRACES, has};
 use crate::coll::Collective;
 use crate::host::host;
-use crate::mutex::hold;
 use crate::settings::say;
 use crate::{Buffer, Comm, Error, ErrorKind, PeerId, Result};
 
@@ -34,7 +33,8 @@ pub enum Operation {
 }
 
 static TOTALS: [[AtomicU64; 2]; 6] = [const { [const { AtomicU64::new(0) }; 2] }; 6];
-static RECORDER: Mutex<Option<Recorder>> = Mutex::new(None);
+/// A mutex would wait for the stores of the message that has just been sent.
+static RECORDER: Guarded<Option<Recorder>> = Guarded::new(None);
 
 /// How many operations of a kind, and how many bytes, there have been while verbose lines or counting were on.
 pub fn counts(operation: Operation) -> (u64, u64) {
@@ -53,7 +53,7 @@ fn count(operation: Operation, bytes: usize) {
 #[inline(always)]
 fn record(write: impl FnOnce(&mut Recorder)) {
     if has(TRACES) {
-        hold(&RECORDER).as_mut().map(write);
+        RECORDER.lock().as_mut().map(write);
     }
 }
 
@@ -61,12 +61,12 @@ pub(super) fn start_trace(folder: &Path) -> Result {
     let (host, name) = (host(), std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default());
     let who = Identity { job: host.segment.id(), rank: host.job.rank, size: host.job.size, host: name.trim().into() };
     let refusal = |cause| Error::new(ErrorKind::Startup, format_args!("cannot write a trace in {folder:?}: {cause}"));
-    *hold(&RECORDER) = Some(Recorder::create(folder, &who).map_err(refusal)?);
+    *RECORDER.lock() = Some(Recorder::create(folder, &who).map_err(refusal)?);
     Ok(())
 }
 
 pub(super) fn end_trace() {
-    *hold(&RECORDER) = None;
+    *RECORDER.lock() = None;
 }
 
 pub(super) fn declare(known: &Known) {

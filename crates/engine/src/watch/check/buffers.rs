@@ -1,10 +1,11 @@
 //! Whether the bytes of a buffer have changed, and whether two buffers in flight share any.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use striate_layout::Layout;
 
 use super::messages::Origin;
@@ -18,26 +19,45 @@ const MOST_RUNS: usize = 1 << 20;
 /// So many layouts keep their sorted runs, and a thousand times as many pairs their verdicts.
 const REMEMBERED: usize = 64;
 
+/// For each word of a cache line, its sum and the sum of those sums.
+type Sums = [[u64; 8]; 2];
+
+#[inline(always)]
+fn add_lines([mut plain, mut weighted]: Sums, bytes: &[u8]) -> Sums {
+    let (lines, rest) = bytes.as_chunks::<64>();
+    let mut last = [0; 64];
+    last[..rest.len()].copy_from_slice(rest);
+    let mut add_line = |line: &[u8; 64]| {
+        for (lane, word) in line.as_chunks().0.iter().enumerate() {
+            plain[lane] = plain[lane].wrapping_add(u64::from_ne_bytes(*word));
+            weighted[lane] = weighted[lane].wrapping_add(plain[lane]);
+        }
+    };
+    for line in lines {
+        add_line(line);
+    }
+    add_line(&last);
+    [plain, weighted]
+}
+
+fn add(sums: Sums, bytes: &[u8]) -> Sums {
+    #[cfg(target_arch = "x86_64")]
+    if striate_layout::Isa::active() != striate_layout::Isa::Portable {
+        #[target_feature(enable = "avx2")]
+        fn wide(sums: Sums, bytes: &[u8]) -> Sums {
+            add_lines(sums, bytes)
+        }
+        // SAFETY: both other instruction sets have AVX2.
+        return unsafe { wide(sums, bytes) };
+    }
+    add_lines(sums, bytes)
+}
+
 /// A sum of a buffer's first `len` bytes that any one changed word alters, and most reorderings too.
 pub(super) fn checksum(buffer: &Buffer, len: usize) -> u64 {
-    const STAGE: usize = 4096;
-    let (mut sums, mut weighted) = ([0u64; 8], [0u64; 8]);
-    let mut add = |bytes: &[u8]| {
-        let (lines, rest) = bytes.as_chunks::<64>();
-        let mut last = [0; 64];
-        last[..rest.len()].copy_from_slice(rest);
-        let (mut plain, mut second) = (sums, weighted);
-        let mut add_line = |line: &[u8; 64]| {
-            for (lane, word) in line.as_chunks().0.iter().enumerate() {
-                plain[lane] = plain[lane].wrapping_add(u64::from_ne_bytes(*word));
-                second[lane] = second[lane].wrapping_add(plain[lane]);
-            }
-        };
-        lines.iter().for_each(&mut add_line);
-        add_line(&last);
-        (sums, weighted) = (plain, second);
-    };
+    const STAGE: usize = 8192;
     let (len, mut stage) = (len.min(buffer.len()), [std::mem::MaybeUninit::<u8>::uninit(); STAGE]);
+    let mut sums = Sums::default();
     for done in (0..len).step_by(STAGE) {
         let (step, stage) = (STAGE.min(len - done), stage.as_mut_ptr().cast());
         // SAFETY: the buffer is in flight, so it is readable; the stage is filled before it is read.
@@ -46,10 +66,10 @@ pub(super) fn checksum(buffer: &Buffer, len: usize) -> u64 {
                 buffer.read(done, stage, step);
                 stage
             });
-            add(std::slice::from_raw_parts(first, step));
+            sums = add(sums, std::slice::from_raw_parts(first, step));
         }
     }
-    crate::comm::digest((sums, weighted))
+    FxBuildHasher.hash_one(sums)
 }
 
 /// The runs of a part of a layout's stream, in the order of their offsets.
