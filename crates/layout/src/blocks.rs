@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::Result;
+use crate::kernel::Script;
 use crate::layout::Measures;
 
 /// Contiguous bytes at an offset.
@@ -22,6 +23,7 @@ pub(crate) struct Blocks {
     pub offsets: Box<[isize]>,
     /// Where each block begins in the stream, and then the size. `None` when all are `longest` bytes long.
     pub starts: Option<Box<[usize]>>,
+    pub script: Option<Script>,
 }
 
 impl Blocks {
@@ -41,7 +43,8 @@ impl Blocks {
             std::iter::once(0).chain(ends).collect()
         });
         let offsets = runs.iter().map(|run| run.offset).collect();
-        let mut blocks = Self { measures, shortest, longest, disjoint: false, offsets, starts };
+        let mut blocks = Self { measures, shortest, longest, disjoint: false, offsets, starts, script: None };
+        blocks.script = Script::of(&blocks);
         blocks.disjoint =
             runs.is_sorted_by(|a, b| a.offset + a.len as isize <= b.offset) || blocks.lie_apart(|len| len);
         Ok(blocks)

@@ -14,6 +14,8 @@ pub(crate) struct Sequence {
     /// What has come since the last part.
     runs: Runs,
     measures: Measures,
+    /// The last member that has dissolved, if it has gaps.
+    record: Option<Layout>,
 }
 
 impl Sequence {
@@ -31,8 +33,15 @@ impl Sequence {
         }
         self.measures = self.measures.then(layout.0.measures.shifted(shift)?)?;
         if layout.runs() <= Blocks::RECORD {
-            let runs = &mut self.runs;
-            layout.for_each_run(0..layout.size(), |at, len| merge_touching(runs, Run { offset: shift + at, len }));
+            // Records that touch stay apart, so that all remain alike.
+            let mut is_apart = self.record.as_ref().is_some_and(|record| record.same_as(layout));
+            if !is_apart {
+                self.record = (layout.runs() > 1).then(|| layout.clone());
+            }
+            layout.for_each_run(0..layout.size(), |at, len| match std::mem::take(&mut is_apart) {
+                true => self.runs.push(Run { offset: shift + at, len }),
+                false => merge_touching(&mut self.runs, Run { offset: shift + at, len }),
+            });
         } else {
             self.close_runs()?;
             self.parts.push((shift, layout.clone()));

@@ -63,6 +63,7 @@ fn summaries_name_the_loops_from_the_outside() {
 fn each_kernel_is_named_for_its_shape() {
     let fine = if Isa::active() == Isa::Portable { "strided (" } else { "window (" };
     let irregular: Vec<_> = (0..40).map(|index| (index * index * 16, 8)).collect();
+    let records: Vec<_> = irregular.iter().flat_map(|&(at, _)| [(4 * at, 8), (4 * at + 16, 40)]).collect();
     for (layout, kernel) in [
         (nest(&[(0, 800)], &[]), "none is needed"),
         (nest(&[(0, 16)], &[(128, 1024)]), "strided ("),
@@ -70,6 +71,7 @@ fn each_kernel_is_named_for_its_shape() {
         (nest(&[(0, 4), (8, 80)], &[(100, 96)]), "record ("),
         (nest(&irregular, &[]), "listed (blocks of one length"),
         (nest(&[(0, 4), (8, 80)], &[]), "listed (blocks of several"),
+        (nest(&records, &[]), "script ("),
         (nest(&[(0, 4)], &[(1000, 8)]), fine),
     ] {
         assert!(layout.explain().contains(kernel), "{kernel} in\n{}", layout.explain());

@@ -195,6 +195,29 @@ mod kernels {
     }
 
     #[test]
+    fn listed_records_move_with_any_fields() {
+        let fields = vec((0..9isize, prop_oneof![4..9usize, 8..26usize, 16..70usize]), 2..7);
+        let slots = prop::sample::subsequence((0..60isize).collect::<Vec<_>>(), 17..50);
+        for_all(600, (fields, slots, any::<bool>(), 0..4000usize), |bench, (mut fields, mut slots, sorted, split)| {
+            let mut end = 0;
+            for field in &mut fields {
+                field.0 += end;
+                end = field.0 + field.1 as isize;
+            }
+            if !sorted {
+                slots.sort_by_key(|slot| slot * 37 % 61);
+            }
+            let record = nest(&fields, &[]);
+            let layout = Layout::concat(slots.iter().map(|slot| (slot * end + fields[0].0, &record.layout))).unwrap();
+            let bytes = |&(at, len): &(isize, usize)| at..at + len as isize;
+            let placed = |slot: isize| fields.iter().flat_map(bytes).map(move |at| slot * end + at);
+            let listed = Subject::new(&layout, &slots.iter().copied().flat_map(placed).collect::<Vec<_>>());
+            bench.check_stream(&listed, &[split % listed.bytes.len()], split % 4);
+            bench.check_plan(&listed, &listed, split % 128);
+        });
+    }
+
+    #[test]
     fn arrays_copy_under_any_permutation_of_their_axes() {
         let side = || (Just(vec![0, 1, 2]).prop_shuffle(), vec((0..2usize, any::<bool>()), 3));
         let lens = prop::sample::select(vec![1usize, 2, 4, 8, 12, 16, 40]);

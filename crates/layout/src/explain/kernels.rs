@@ -30,6 +30,7 @@ fn of(node: &Node, isa: Isa, way: Way) -> Option<&'static str> {
         Body::Parts(_) => return None,
         _ if Window::of(node, isa, way, row).is_some() => "window (one permutation moves several blocks)",
         Body::Blocks(blocks) if kernel::moves_as_records(blocks, row, any_order) => "record (two fields at a time)",
+        Body::Blocks(blocks) if blocks.script.is_some() => "script (listed records, each a few moves of one width)",
         Body::Blocks(blocks) if blocks.starts.is_none() => "listed (blocks of one length)",
         Body::Blocks(_) => "listed (blocks of several lengths)",
         Body::Run(_) if loops.is_empty() => "a plain copy",

@@ -14,6 +14,21 @@ const FAR: usize = 16 << 20;
 
 /// Moves some blocks of a list, in order. Where the blocks are packed, the first of them is at `ends`.
 pub(crate) unsafe fn move_list(isa: Isa, way: Way, ends: Ends, blocks: &Blocks, indices: Range<usize>) {
+    let Some((script, whole)) = blocks.script.as_ref().and_then(|script| Some((script, script.whole(&indices)?)))
+    else {
+        // SAFETY: the module's contract.
+        return unsafe { move_blocks(isa, way, ends, blocks, indices) };
+    };
+    let from = |index| way.place(ends, 0, blocks.start(index) - blocks.start(indices.start));
+    // SAFETY: the three ranges partition the blocks, and each has its own place where they are packed.
+    unsafe {
+        move_blocks(isa, way, ends, blocks, indices.start..whole.start);
+        script.run(way, from(whole.start), &blocks.offsets[whole.clone()]);
+        move_blocks(isa, way, from(whole.end), blocks, whole.end..indices.end);
+    }
+}
+
+unsafe fn move_blocks(isa: Isa, way: Way, ends: Ends, blocks: &Blocks, indices: Range<usize>) {
     // SAFETY: the module's contract.
     unsafe {
         match way {

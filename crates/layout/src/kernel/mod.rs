@@ -9,6 +9,7 @@
 mod listed;
 mod mover;
 mod record;
+mod script;
 mod strided;
 mod window;
 
@@ -16,6 +17,7 @@ use smallvec::SmallVec;
 
 pub(crate) use self::listed::move_list;
 pub use self::mover::copy_bytes;
+pub(crate) use self::script::Script;
 use self::strided::Grid;
 pub(crate) use self::strided::Shortcut;
 pub(crate) use self::window::Window;
