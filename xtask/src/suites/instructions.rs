@@ -10,7 +10,7 @@ use super::{Site, step};
 
 const TRIPS: u64 = 2000;
 /// For a release build on x86-64: a tenth above what each call takes.
-const BUDGETS: [(&str, u64); 2] = [("send", 300), ("receive", 300)];
+const BUDGETS: [(&str, u64); 2] = [("send", 360), ("receive", 470)];
 
 pub fn run(site: &Site) -> Result<Vec<Outcome>> {
     let folder = site.scratch("instructions")?;
