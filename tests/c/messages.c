@@ -2,6 +2,7 @@
 #include "check.h"
 
 #include <pthread.h>
+#include <time.h>
 
 #include "errors.h"
 #include "shapes.h"
@@ -291,4 +292,13 @@ CASE(a_sessions_buffer_serves_only_its_own_communicators, 1) {
     CHECK_EQ(MPI_Bsend(&size, 1, MPI_INT, 0, 0, twin), MPI_SUCCESS);
     CHECK_CLASS(MPI_Bsend(&size, 1, MPI_INT, 0, 0, WORLD), MPI_ERR_BUFFER);
     MPI_Session_finalize(&session);
+}
+
+/* Work is counted, not time: a thread that spins would use about as much of the processor as the rank sleeps. */
+CASE(idle_ranks_leave_the_processor_alone, 2) {
+    for (int i = 0; i < 5; i++) MPI_Barrier(WORLD);
+    clock_t before = clock();
+    if (rank == 0) usleep(600000);
+    MPI_Barrier(WORLD);
+    CHECK(clock() - before < CLOCKS_PER_SEC / 4);
 }

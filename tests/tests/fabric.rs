@@ -1,7 +1,7 @@
 //! The cases of one host, with every pair of ranks on libfabric.
 
 use striate_tests::mistakes::{assert_reported, mistakes};
-use striate_tests::{Run, cases, compile, mpiexec};
+use striate_tests::{Run, cases, compile, mpiexec, run_cases_of};
 
 cases!(messages_arrive, "messages", "STRIATE_TRANSPORT" = "fabric");
 cases!(windows_are_read_and_written, "windows", "STRIATE_TRANSPORT" = "fabric");
@@ -11,6 +11,19 @@ fn on_fabric(ranks: u32) -> std::process::Command {
     let mut job = mpiexec(ranks);
     job.env("STRIATE_TRANSPORT", "fabric");
     job
+}
+
+/// The providers that need no adapter, beside the default. Debian's libfabric and conda-forge's both have them.
+const PROVIDERS: [&str; 3] = ["tcp;ofi_rxm", "sockets", "udp;ofi_rxd"];
+
+#[test]
+fn every_provider_carries_messages_and_windows() {
+    for provider in PROVIDERS {
+        let settings = [("STRIATE_TRANSPORT", "fabric"), ("FI_PROVIDER", provider)];
+        for (file, part) in [("messages", "of_any_size"), ("messages", "never_overtake"), ("windows", "is_served")] {
+            run_cases_of(&compile(file), part, &settings);
+        }
+    }
 }
 
 #[test]

@@ -3,11 +3,12 @@
 //! To sleep on the provider's descriptor all the time would cost a switch of threads for every frame. So while callers
 //! poll, it only looks now and then whether they still do.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
 
 use crate::{Channel, Net, Result};
 
@@ -16,6 +17,25 @@ const NAP: Duration = Duration::from_millis(2);
 /// Sleeps that the descriptor should end have a limit all the same, which grows from the first to the longest.
 const FIRST_SLEEP: Duration = Duration::from_micros(200);
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+/// A descriptor that ends so many sleeps in a row for nothing is taken to be stuck.
+const FALSE_ALARMS: u32 = 2;
+
+/// Becomes readable at each new event of a descriptor, even if that never stops being readable. The TCP provider of
+/// libfabric 1.17 and 1.18.0 leaves its own so, from the first completion on.
+struct Edges(OwnedFd);
+
+impl Edges {
+    fn of(descriptor: BorrowedFd) -> Option<Self> {
+        let edges = epoll::create(epoll::CreateFlags::CLOEXEC).ok()?;
+        let flags = epoll::EventFlags::IN | epoll::EventFlags::ET;
+        epoll::add(&edges, descriptor, epoll::EventData::new_u64(0), flags).ok().map(|()| Self(edges))
+    }
+
+    fn clear(&self) {
+        // An edge that stays only costs one more look.
+        let _ = epoll::wait(&self.0, &mut [MaybeUninit::uninit()], Some(&Timespec::default()));
+    }
+}
 
 impl Net {
     /// Starts the thread. It calls `attend` whenever something has happened, and says whether a sleeper may care.
@@ -30,7 +50,8 @@ impl Net {
         let _ = rustix::io::write(&self.wake, &1u64.to_ne_bytes());
     }
 
-    fn sleep(&self, on: Option<BorrowedFd>, limit: Duration) {
+    /// Says whether `on` is readable.
+    fn sleep(&self, on: Option<BorrowedFd>, limit: Duration) -> bool {
         let mut watched =
             [self.wake.as_fd(), on.unwrap_or(self.wake.as_fd())].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         // Every way out means the same: look again.
@@ -38,10 +59,12 @@ impl Net {
         if !watched[0].revents().is_empty() {
             let _ = rustix::io::read(&self.wake, &mut [0; 8]);
         }
+        on.is_some() && !watched[1].revents().is_empty()
     }
 
     fn keep_watch(&self, attend: fn(bool)) -> Result {
         let (mut seen, mut limit) = (0, FIRST_SLEEP);
+        let (mut alarms, mut edges) = (0, None::<Edges>);
         while !self.dismissed.load(Ordering::Relaxed) {
             let polls = self.polls.load(Ordering::Relaxed);
             if std::mem::replace(&mut seen, polls) != polls && self.handed_over.load(Ordering::Relaxed) != polls {
@@ -49,7 +72,8 @@ impl Net {
                 if self.has_waiting(Channel::Service) {
                     attend(true);
                 }
-                limit = FIRST_SLEEP;
+                // To follow the edges would slow every frame of theirs.
+                (limit, edges) = (FIRST_SLEEP, None);
                 self.sleep(None, NAP);
                 continue;
             }
@@ -63,11 +87,15 @@ impl Net {
             if moved || self.has_waiting(Channel::Service) || self.has_waiting(Channel::Calls) {
                 attend(moved);
             }
-            limit = if moved { FIRST_SLEEP } else { (limit * 2).min(LONGEST_SLEEP) };
+            (limit, alarms) = if moved { (FIRST_SLEEP, 0) } else { ((limit * 2).min(LONGEST_SLEEP), alarms) };
             if may_sleep {
                 // SAFETY: the descriptor is the provider's until the process exits, and is only polled.
                 let on = descriptor.map(|descriptor| unsafe { BorrowedFd::borrow_raw(descriptor) });
-                self.sleep(on, if on.is_none() || needs_polling { limit.min(NAP) } else { limit });
+                edges = edges.or_else(|| on.filter(|_| alarms >= FALSE_ALARMS).and_then(Edges::of));
+                let on = edges.as_ref().map(|edges| edges.0.as_fd()).or(on);
+                let rang = self.sleep(on, if on.is_none() || needs_polling { limit.min(NAP) } else { limit });
+                alarms = if rang { alarms.saturating_add(1) } else { 0 };
+                edges.iter().filter(|_| rang).for_each(Edges::clear);
             } else if !moved && limit > NAP {
                 // Some providers keep saying that they have work while they wait for a peer.
                 self.sleep(None, FIRST_SLEEP);
