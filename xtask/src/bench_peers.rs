@@ -50,10 +50,11 @@ pub fn run(options: &Options, striate: impl FnOnce() -> Result<PathBuf>) -> Resu
         let by_hand = rows.iter().find(|(other, _)| *other == format!("{work} by hand\t{case}"));
         let ratios = [Some(times), by_hand.map(|(_, hand)| hand)].map(|peers| Some(best_peer(peers?) / times[0]));
         println!("| {work} | {case} | {:.2} | {} | {} |", times[0], cell(ratios[0]), cell(ratios[1]));
-        works.push(work);
+        if !works.contains(&work) {
+            works.push(work);
+        }
         table.push((work, (case, ratios)));
     }
-    works.dedup();
     println!("\nGeometric means, and the worst rows.\n");
     println!("| work | × best peer | worst | × by hand | worst |\n|---|---|---|---|---|");
     for work in works {

@@ -8,7 +8,7 @@ use striate_shm::{Channel, Guard, Guarded, Inbox, Name, Remote, Segment};
 use crate::coll::run::Job;
 use crate::failure::{Failures, Fate, news};
 use crate::host::Host;
-use crate::p2p::{Arrival, Outbound, Packet, Parcels, Posted, Sink, Stamps, Unexpected, Wires};
+use crate::p2p::{Arrival, Outbound, Packet, Parcels, Posted, Races, Sink, Stamps, Unexpected, Wires};
 use crate::request::Table;
 use crate::rma::link::Link;
 use crate::settings::MAY_READ_PEERS;
@@ -64,6 +64,7 @@ pub(crate) struct State {
     pub scratch: Vec<u8>,
     /// The bytes of messages that were read from their senders by system call.
     pub bytes_read: u64,
+    pub races: Races,
     /// The traffic of the rings that are gone.
     pub past_traffic: (u64, u64),
     pub parcels: Parcels,
@@ -130,6 +131,7 @@ impl State {
             errands: Vec::new(),
             scratch: Vec::new(),
             bytes_read: 0,
+            races: Races::default(),
             past_traffic: (0, 0),
             parcels: Parcels::default(),
             checker: None,

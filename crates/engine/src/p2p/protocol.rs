@@ -64,9 +64,8 @@ impl Host {
         buffer.len() <= EAGER.min(self.rings.bulk / 2) && !wants_reordering(buffer)
     }
 
-    /// Whether the receiver of contiguous data had better read it by system call. The ring is faster, but only while
-    /// the sender is there to fill it.
-    pub(super) fn prefers_reading(&self, sender: &Mailbox) -> bool {
+    /// Whether the ring is sure to be slower than a system call: it is small, or its sender is not there to fill it.
+    pub(super) fn is_ring_slow(&self, sender: &Mailbox) -> bool {
         let is_away = || !sender.attentive.load(Ordering::Relaxed);
         if self.crowding() != Crowding::Roomy {
             return self.rings.bulk < ROOMY_RING || is_away();
@@ -102,7 +101,7 @@ pub fn protocol_table(ranks: u32) -> Vec<(String, &'static str)> {
         (format!("up to {} KiB", eager >> 10), "eagerly through the ring, packing overlapped with unpacking"),
         (format!("from {} KiB, transposed", REORDER >> 10), "in the order that suits both layouts, once matched"),
         ("larger, or synchronous".into(), "through the ring once matched, packing overlapped with unpacking"),
-        ("larger, contiguous, the sender busy".into(), "read by the receiver with a system call, where permitted"),
+        ("larger, contiguous".into(), "read by system call if that is timed to be faster, or the sender is busy"),
         ("larger, between CUDA devices".into(), "through device memory that both have mapped, once matched"),
         (format!("to another host, up to {} KiB", EAGER_FRAMES[0] >> 10), "eagerly, in frames"),
         (

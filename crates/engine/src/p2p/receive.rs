@@ -16,7 +16,7 @@ use crate::error::room_for;
 use crate::failure::Cause;
 use crate::host::Crowding;
 use crate::request::{Heir, Partner, Role};
-use crate::state::{self, State};
+use crate::state::{self, Peer, State};
 use crate::{Buffer, Error, ErrorKind, PeerId, Result, Status};
 
 /// A writer that waits for room is woken after so many cells, and after each that had bulk.
@@ -359,6 +359,7 @@ impl State {
                     self.check_untouched(receive);
                 }
                 self.deliver(receive, position, bulk.as_ptr(), bulk.len());
+                self.races.reach(receive, position + bulk.len());
             }
             _ => self.on_control(inlet, *packet, bulk)?,
         }
@@ -531,8 +532,7 @@ impl State {
                 return Ok(());
             }
         }
-        let sender = &self.peers[peer.0 as usize];
-        let first = first.filter(|_| !sender.far && self.host.prefers_reading(sender.job.mailbox(sender.rank)));
+        let first = first.filter(|_| self.should_read(peer, receive, len));
         // SAFETY: the buffer is contiguous, and has at least `len` bytes.
         let read = first
             .is_some_and(|first| self.remote(peer).is_some_and(|remote| unsafe { remote.read(address, first, len) }));
@@ -543,9 +543,21 @@ impl State {
         } else if !read && len > 0 {
             self.send_control(peer, Packet::Accept { send, receive, len, grain }, reordered.unwrap_or_default())?;
         }
-        self.bytes_read += if read { len as u64 } else { 0 };
+        if read {
+            self.bytes_read += len as u64;
+            self.races.reach(receive, len);
+        }
         let taken = if read { total } else { total - len };
         if taken > 0 || len == 0 { self.finish_taking(peer, (send, receive), taken) } else { Ok(()) }
+    }
+
+    /// Whether a receive of contiguous data had better read it by system call.
+    fn should_read(&mut self, peer: PeerId, receive: u32, len: usize) -> bool {
+        let Peer { job, rank, far, .. } = self.peers[peer.0 as usize];
+        // Ranks that take turns cannot time each other.
+        let may_race = self.host.crowding() == Crowding::Roomy;
+        !far && (self.host.is_ring_slow(job.mailbox(rank))
+            || may_race && self.remote(peer).is_some() && self.races.enter(receive, len))
     }
 
     /// Counts bytes of an offer that the sender need not send as done, on both sides.
