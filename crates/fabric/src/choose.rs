@@ -41,6 +41,12 @@ impl Offer {
         SOCKETS.iter().position(|&name| name == self.provider)
     }
 
+    /// The size of the pieces of a read. Over sockets, pieces that fill two of the kernel's largest packets are twice as
+    /// fast as long ones. Elsewhere a longer one would hold up other traffic on its connection.
+    pub fn read_piece(&self) -> usize {
+        if self.socket_rank().is_some() { 127 << 10 } else { 4 << 20 }
+    }
+
     /// Lower is better. Without an adapter, other providers only imitate one.
     fn demerits(&self, wants_adapter: bool) -> impl Ord + use<> {
         let inward = INWARD.iter().any(|start| self.domain.starts_with(start)) || self.network.starts_with("fe80");

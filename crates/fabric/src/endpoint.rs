@@ -56,7 +56,7 @@ pub(crate) struct Endpoint {
     pub inject_size: usize,
     /// How many sends, and how many receives, may be posted at once.
     pub depths: [usize; 2],
-    /// The longest read; zero if the provider has none.
+    /// The longest piece of a read; zero if the provider has none.
     pub longest_read: usize,
 }
 
@@ -132,7 +132,11 @@ impl Endpoint {
                 dialect: dialect as u32,
                 inject_size: (*info.tx).inject_size,
                 depths: [(*info.tx).size, (*info.rx).size],
-                longest_read: if info.caps & sys::RMA == 0 { 0 } else { (*info.ep).max_msg_size },
+                longest_read: if info.caps & sys::RMA == 0 {
+                    0
+                } else {
+                    (*info.ep).max_msg_size.min(choice.offer.read_piece())
+                },
             })
         }
     }

@@ -269,6 +269,11 @@ impl Post {
         }
     }
 
+    /// The read and the lane that have a context.
+    fn piece(&self, context: usize) -> Option<(usize, usize)> {
+        self.reads.iter().enumerate().find_map(|(at, read)| Some((at, read.lane(context)?)))
+    }
+
     /// Says whether it may matter to anything but calls.
     fn complete(&mut self, (context, outcome): Completion) -> bool {
         let calls = self.queues[Channel::Calls as usize].len();
@@ -285,13 +290,13 @@ impl Post {
                 self.posted -= 1;
                 self.arrive(slot, outcome.unwrap_or(0).min(LONGEST_FRAME));
             }
-            (None, outcome) => match (self.reads.iter().position(|read| read.has_context(context)), outcome) {
-                (Some(at), Ok(_)) if self.reads[at].piece_done() => {
+            (None, outcome) => match (self.piece(context), outcome) {
+                (Some((at, lane)), Ok(_)) if self.reads[at].piece_done(lane) => {
                     let read = self.reads.swap_remove(at);
                     read.region.into_iter().for_each(|region| self.endpoint.deregister(region));
                     self.queues[Channel::Messages as usize].push_back(Item::Read(read.token));
                 }
-                (Some(at), Err(cause)) => self.fail(Some(self.reads[at].station), cause),
+                (Some((at, _)), Err(cause)) => self.fail(Some(self.reads[at].station), cause),
                 // An injected frame has no context, and was perhaps a receipt to a process that has ended.
                 _ => {}
             },

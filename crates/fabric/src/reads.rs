@@ -3,12 +3,12 @@
 use crate::endpoint::{Bytes, Context, Endpoint, Region};
 use crate::{Permit, Result, sys};
 
-/// A longer piece would hold up other traffic on a connection for too long.
-const LONGEST_PIECE: usize = 64 << 20;
+/// The pieces of one read that may be in flight at a time.
+const LANES: usize = 16;
 
-/// One read. It has one piece in flight at a time.
+/// One read.
 pub(crate) struct Read {
-    context: Box<Context>,
+    contexts: Box<[Context; LANES]>,
     pub station: usize,
     pub token: u64,
     permit: Permit,
@@ -16,7 +16,8 @@ pub(crate) struct Read {
     len: usize,
     /// The bytes that have been asked for.
     asked: usize,
-    in_flight: bool,
+    /// One bit for each context that is in use.
+    in_flight: u32,
     pub region: Option<Region>,
 }
 
@@ -32,35 +33,38 @@ impl Read {
         // SAFETY: the caller's promise.
         let region = endpoint.needs_local_regions().then(|| unsafe { endpoint.register(into, len, sys::READ) });
         let (region, into) = (region.transpose()?, into.expose_provenance());
-        Ok(Self { context: Box::default(), station, token, permit, into, len, asked: 0, in_flight: false, region })
+        Ok(Self { contexts: Box::default(), station, token, permit, into, len, asked: 0, in_flight: 0, region })
     }
 
-    pub fn has_context(&self, context: usize) -> bool {
-        std::ptr::from_ref(&*self.context).addr() == context
+    /// Which of this read's pieces has a context.
+    pub fn lane(&self, context: usize) -> Option<usize> {
+        self.contexts.iter().position(|own| std::ptr::from_ref(own).addr() == context)
     }
 
     /// Whether it waits for the provider to accept its next piece.
     pub fn is_stalled(&self) -> bool {
-        !self.in_flight
+        self.in_flight == 0
     }
 
-    /// Asks for the next piece, unless one is in flight.
+    /// Asks for as many pieces as may be in flight.
     pub fn go_on(&mut self, endpoint: &mut Endpoint, from: u64) -> Result {
-        if !self.in_flight {
-            let len = (self.len - self.asked).min(endpoint.longest_read).min(LONGEST_PIECE);
+        while let Some(lane) = (0..LANES).find(|lane| self.asked < self.len && self.in_flight >> lane & 1 == 0) {
+            let len = (self.len - self.asked).min(endpoint.longest_read);
             let first = std::ptr::with_exposed_provenance_mut(self.into + self.asked);
-            let bytes = Bytes { first, len, region: self.region.as_ref(), context: &raw mut *self.context };
+            let bytes = Bytes { first, len, region: self.region.as_ref(), context: &raw mut self.contexts[lane] };
             // SAFETY: the bytes are this read's, and the context is in a box that it keeps.
-            self.in_flight =
-                unsafe { endpoint.read(bytes, from, [self.permit.address, self.asked as u64, self.permit.key])? };
-            self.asked += if self.in_flight { len } else { 0 };
+            if !unsafe { endpoint.read(bytes, from, [self.permit.address, self.asked as u64, self.permit.key])? } {
+                break;
+            }
+            self.in_flight |= 1 << lane;
+            self.asked += len;
         }
         Ok(())
     }
 
-    /// Notes that a piece has arrived, and says whether it was the last.
-    pub fn piece_done(&mut self) -> bool {
-        self.in_flight = false;
-        self.asked == self.len
+    /// Notes that a piece has arrived, and says whether all have.
+    pub fn piece_done(&mut self, lane: usize) -> bool {
+        self.in_flight &= !(1 << lane);
+        self.asked == self.len && self.in_flight == 0
     }
 }
