@@ -40,7 +40,7 @@ pub(crate) enum Packet {
     Name { stamp: Stamp },
     /// So much eager payload has been matched in all. A ring has its tally for this.
     Credit { matched: u64 },
-    /// So many orders from the network have been carried out, and so many refused. The bulk holds the last one's result.
+    /// So many orders from the network have been carried out, with this sum of verdicts. The bulk holds the last result.
     Answer { done: u64, refused: u64 },
     /// The lock that a request waits for has been taken on its behalf.
     Granted { request: u32 },

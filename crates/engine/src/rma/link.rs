@@ -13,6 +13,7 @@ use striate_shm::{Channel, Sender};
 
 use super::action::Operation;
 use super::order::{Errand, Order, SHAPES};
+use super::service::Verdict;
 use crate::failure::{Cause, news};
 use crate::host::{Crowding, host};
 use crate::network::{self, with_head};
@@ -57,7 +58,7 @@ pub(crate) struct Link {
     answers: VecDeque<Answer>,
     shapes: [Option<Layout>; SHAPES],
     next_shape: usize,
-    /// The orders that the target has refused, as far as that has been reported.
+    /// The sum of the target's [verdicts](Verdict), as far as that has been reported.
     refused: u64,
     stalls: u32,
     /// A thread is in the middle of an operation, which relies on the remembered layouts.
@@ -65,7 +66,7 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    /// How many orders have been sent, how many are known to be done, and how many of those were refused.
+    /// How many orders have been sent, how many are known to be done, and the sum of their verdicts.
     #[inline(always)]
     fn counts(&self) -> (u64, u64, u64) {
         match &self.way {
@@ -305,8 +306,7 @@ pub(super) fn flush(peer: PeerId, locally: bool) -> Result {
         refused += tally - std::mem::replace(&mut link.refused, tally);
         done >= goal
     })?;
-    if refused > 0 && news::any_death() {
-        // The target gives up on a lock that a dead rank may hold.
+    if refused >= Verdict::Abandoned as u64 || refused > 0 && news::any_death() {
         return Err(state::lock().explain(Cause::Hearsay));
     } else if refused > 0 {
         return Err(Error::new(

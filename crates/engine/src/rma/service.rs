@@ -50,6 +50,17 @@ struct Exposure {
     gate: Gate,
 }
 
+/// What became of an order. The value is what it adds to the origin's tally of refusals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
+pub(super) enum Verdict {
+    Done = 0,
+    /// It leaves the window.
+    Outside = 1,
+    /// A failure, of which the origin may not know yet, has closed the window or left its lock held.
+    Abandoned = 1 << 32,
+}
+
 /// An origin on the network.
 #[derive(Default)]
 struct Caller {
@@ -146,10 +157,10 @@ impl Service {
                 self.origins.resize_with(index + 1, Origin::default);
             }
             // SAFETY: the bulk is this side's until the ring advances.
-            let accepted = self.origins[index].obey(&self.windows, order, unsafe { &mut *bulk }, true)?;
+            let verdict = self.origins[index].obey(&self.windows, order, unsafe { &mut *bulk }, true)?;
             let ring = self.inbox.ring(index);
-            if !accepted {
-                ring.add_to_tally(1);
+            if verdict != Verdict::Done {
+                ring.add_to_tally(verdict as u64);
             }
             ring.advance(bulk.len());
             ring.mailbox().bell.ring();
@@ -181,9 +192,9 @@ impl Service {
             Errand::Order { order, len, wanted } => {
                 self.result.resize(self.result.len().max(len), 0);
                 let packed = if bulk.len() == len { bulk } else { &mut self.result[..len] };
-                let accepted = caller.origin.obey(&self.windows, order, packed, false)?;
-                (caller.done, caller.refused) = (caller.done + 1, caller.refused + u64::from(!accepted));
-                (wanted > 0).then_some(&packed[..if accepted { wanted } else { 0 }])
+                let verdict = caller.origin.obey(&self.windows, order, packed, false)?;
+                (caller.done, caller.refused) = (caller.done + 1, caller.refused + verdict as u64);
+                (wanted > 0).then_some(&packed[..if verdict == Verdict::Done { wanted } else { 0 }])
             }
             Errand::Flush => Some(&[][..]),
             Errand::Lock { window, exclusive, request } => {
@@ -207,7 +218,7 @@ impl Service {
 impl Origin {
     /// Carries out an order, unless it leaves its window. The bulk is aligned to a cache line if it is `in_ring`.
     #[inline(always)]
-    fn obey(&mut self, windows: &Windows, order: Order, bulk: &mut [u8], in_ring: bool) -> Result<bool> {
+    fn obey(&mut self, windows: &Windows, order: Order, bulk: &mut [u8], in_ring: bool) -> Result<Verdict> {
         let origin = self;
         match order {
             Order::Shape { slot, last } => {
@@ -223,10 +234,10 @@ impl Origin {
                 let layout = shape.and_then(|slot| origin.shapes[usize::from(slot) % SHAPES].as_ref());
                 let len = action.target_len(bulk.len());
                 let part = position..position.saturating_add(len);
-                let Some(open) = windows.get(&window).filter(|open| exposes(&open.ranges, address, layout, part))
-                else {
-                    return Ok(false);
-                };
+                let Some(open) = windows.get(&window) else { return Ok(Verdict::Abandoned) };
+                if !exposes(&open.ranges, address, layout, part) {
+                    return Ok(Verdict::Outside);
+                }
                 let (courier, origin) = (&mut origin.courier, std::ptr::with_exposed_provenance(address));
                 // SAFETY: the part that is touched lies in memory that the program has given to the window.
                 let target = unsafe {
@@ -238,7 +249,7 @@ impl Origin {
                 let (target, position) = match device::may_be_in_use() {
                     false => (target, position),
                     true => match target.part(position, len).recognised() {
-                        Err(outside) if outside.kind() == ErrorKind::Buffer => return Ok(false),
+                        Err(outside) if outside.kind() == ErrorKind::Buffer => return Ok(Verdict::Outside),
                         part => (part?, 0),
                     },
                 };
@@ -254,11 +265,12 @@ impl Origin {
                         }
                         target.read_to_ring(position, bulk.as_mut_ptr(), len, courier);
                     },
-                    _ => return Ok(open.gate.atomically(|| action.apply(&target, position, bulk))),
+                    _ if open.gate.atomically(|| action.apply(&target, position, bulk)) => {}
+                    _ => return Ok(Verdict::Abandoned),
                 }
             }
         }
-        Ok(true)
+        Ok(Verdict::Done)
     }
 }
 
@@ -301,5 +313,17 @@ fn help() {
                 last_request = Instant::now();
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_order_for_a_closed_window_is_abandoned_and_not_out_of_range() {
+        let order = Order::Access { action: Action::Put.into(), shape: None, window: 7, address: 64, position: 0 };
+        let verdict = Origin::default().obey(&Windows::default(), order, &mut [0; 8], false);
+        assert_eq!(verdict.unwrap(), Verdict::Abandoned);
     }
 }
