@@ -143,12 +143,12 @@ CASE(persistent_requests_outlive_their_type_and_start_again, 1, 2) {
 }
 
 CASE(a_cancelled_operation_leaves_no_trace, 1, 2) {
-    static int data[1 << 18];
+    static int data[1 << 16];
     int other = size - 1 - rank, cancelled, value = -1;
     MPI_Request requests[3];
     MPI_Status statuses[3];
     MPI_Irecv(&value, 1, MPI_INT, MPI_ANY_SOURCE, 1, WORLD, &requests[0]);
-    MPI_Isend(data, 1 << 18, MPI_INT, other, 2, WORLD, &requests[1]);
+    MPI_Isend(data, 1 << 16, MPI_INT, other, 2, WORLD, &requests[1]);
     MPI_Issend(data, 1, MPI_INT, other, 2, WORLD, &requests[2]);
     for (int i = 2; i >= 0; i--) MPI_Cancel(&requests[i]);
     MPI_Waitall(3, requests, statuses);

@@ -26,8 +26,9 @@ const ROOMY_RING: usize = 128 << 10;
 const GRACE: Duration = Duration::from_micros(3);
 
 /// The longest message that goes through the network before its receive is known: contiguous, and with gaps. The
-/// latter would go in frames anyway, so waiting for the receiver saves it no copy.
-const EAGER_FRAMES: [usize; 2] = [256 << 10, 1 << 20];
+/// latter would go in frames anyway, so waiting for the receiver saves it no copy. The former stays below 256 KiB,
+/// since programs written for MPICH expect to be able to cancel a send of that size.
+const EAGER_FRAMES: [usize; 2] = [2 * LONGEST_FRAME, 1 << 20];
 /// Pieces for the network are a quarter of a message, from this up. Each costs a system call, or a doorbell.
 const SHORTEST_FRAME: usize = 48 << 10;
 /// With its header, such a piece fills two of the kernel's largest packets.
