@@ -18,6 +18,18 @@ trait Combine {
     fn combine(left: Self::Element, right: Self::Element) -> Self::Element;
 }
 
+/// An operand often comes from another core or from memory, and the processor's own guesses stop at each page.
+#[inline(always)]
+fn fetch_ahead(place: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(place.wrapping_add(2048).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = place;
+}
+
 /// Combines `LANES` elements at a time. A batch is read whole before it is written, so the compiler may use vectors
 /// although `out` can be an operand; the tail goes one by one, so no lane ever holds made-up data.
 #[inline(always)]
@@ -29,6 +41,9 @@ unsafe fn run<C: Combine, const LANES: usize>(left: *const u8, right: *const u8,
     // bits are a valid element.
     unsafe {
         while count - at >= LANES {
+            if LANES > 1 {
+                [left, right].into_iter().for_each(|operand| fetch_ahead(operand.add(at).cast()));
+            }
             let mut batch = left.add(at).cast::<[C::Element; LANES]>().read_unaligned();
             let others = right.add(at).cast::<[C::Element; LANES]>().read_unaligned();
             for lane in 0..LANES {
@@ -51,19 +66,11 @@ unsafe fn run_avx2<C: Combine, const LANES: usize>(left: *const u8, right: *cons
     unsafe { run::<C, LANES>(left, right, out, bytes) }
 }
 
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx512f,avx512bw")]
-unsafe fn run_avx512<C: Combine, const LANES: usize>(left: *const u8, right: *const u8, out: *mut u8, bytes: usize) {
-    // SAFETY: the caller's contract is that of `run`.
-    unsafe { run::<C, LANES>(left, right, out, bytes) }
-}
-
+/// There are no loops for AVX-512: on AMD's processors they read the lines of another core four times more slowly.
 fn compiled<C: Combine, const LANES: usize>(isa: Isa) -> Body {
     match isa {
         #[cfg(target_arch = "x86_64")]
-        Isa::Avx2 if const { LANES > 1 } => run_avx2::<C, LANES>,
-        #[cfg(target_arch = "x86_64")]
-        Isa::Avx512 if const { LANES > 1 } => run_avx512::<C, LANES>,
+        Isa::Avx2 | Isa::Avx512 if const { LANES > 1 } => run_avx2::<C, LANES>,
         _ => run::<C, LANES>,
     }
 }
