@@ -151,7 +151,25 @@ fn locate(side: char, kinds: &[Kind]) -> String {
     text
 }
 
+/// Repeats the work on a whole run of side `a` for the runs that follow at even steps, which saves locating each.
+fn by_rows(levels: usize, body: &str) -> String {
+    let left = match levels {
+        2 => "count",
+        _ => "(p = a_first + i, divide(&p, a_count0, a_inverse0), a_count1 - divide(&p, a_count1, a_inverse1))",
+    };
+    format!(
+        "for (u64 rows = n == a_count0 ? {left} : 1;; i += n, a += a_stride1, b += n * sizeof(word)) {{\n\
+         {body}\nif (--rows == 0 || end - i < 2 * n) break;\n}}"
+    )
+}
+
 impl Class {
+    fn steps_by_rows(&self) -> bool {
+        let [from, to] = &self.sides;
+        let is_copy_in_spans = self.work == Work::Copy && self.traversal == Traversal::Spans;
+        is_copy_in_spans && from.starts_with(&[Kind::Run, Kind::Stride]) && to[..] == [Kind::Run]
+    }
+
     /// The kernel, whose first arguments are the words in all, those in a span, a flag and a value.
     pub fn source(&self, backend: Backend) -> String {
         let word = if self.width == WIDEST { "uint4".into() } else { format!("u{}", 8 * self.width) };
@@ -179,6 +197,7 @@ impl Class {
             ),
         };
         let [from, to] = &self.sides;
+        let body = if self.steps_by_rows() { by_rows(from.len(), &body) } else { body };
         format!(
             "{}{}typedef {word} word;\n{functions}\n\
              KERNEL void {NAME}(u64 count, u64 span, u64 flag, u64 value,\n{},\n{}) {{\n\
