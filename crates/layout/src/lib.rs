@@ -34,7 +34,7 @@ mod wire;
 pub use cursor::Cursor;
 pub use datatype::{Constructor, Datatype, Distribution, Elements, Order};
 pub use isa::Isa;
-pub use kernel::copy_bytes;
+pub use kernel::{copy_bytes, prefetch};
 pub use layout::Layout;
 pub use outline::{Core, Keepsake};
 pub use part::{Ascent, Row};

@@ -1,7 +1,7 @@
 //! One loop, compiled for each operation, type and instruction set.
 
 use half::f16;
-use striate_layout::Isa;
+use striate_layout::{Isa, prefetch};
 
 use crate::element::{Arithmetic, Complex, Located, max, min};
 #[cfg(target_arch = "x86_64")]
@@ -18,17 +18,9 @@ trait Combine {
     fn combine(left: Self::Element, right: Self::Element) -> Self::Element;
 }
 
-/// An operand often comes from another core or from memory, and the processor's own guesses stop at each page.
-#[inline(always)]
-fn fetch_ahead(place: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(place.wrapping_add(2048).cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = place;
-}
+/// How many bytes ahead to fetch. An operand often comes from another core or from memory, and the processor's own
+/// guesses stop at each page.
+const AHEAD: usize = 2048;
 
 /// Combines `LANES` elements at a time. A batch is read whole before it is written, so the compiler may use vectors
 /// although `out` can be an operand; the tail goes one by one, so no lane ever holds made-up data.
@@ -42,7 +34,9 @@ unsafe fn run<C: Combine, const LANES: usize>(left: *const u8, right: *const u8,
     unsafe {
         while count - at >= LANES {
             if LANES > 1 {
-                [left, right].into_iter().for_each(|operand| fetch_ahead(operand.add(at).cast()));
+                [left, right]
+                    .into_iter()
+                    .for_each(|operand| prefetch(operand.add(at).cast::<u8>().wrapping_add(AHEAD)));
             }
             let mut batch = left.add(at).cast::<[C::Element; LANES]>().read_unaligned();
             let others = right.add(at).cast::<[C::Element; LANES]>().read_unaligned();

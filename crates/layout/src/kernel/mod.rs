@@ -16,7 +16,7 @@ mod window;
 use smallvec::SmallVec;
 
 pub(crate) use self::listed::move_list;
-pub use self::mover::copy_bytes;
+pub use self::mover::{copy_bytes, prefetch};
 pub(crate) use self::script::Script;
 use self::strided::Grid;
 pub(crate) use self::strided::Shortcut;

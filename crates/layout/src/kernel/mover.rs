@@ -156,7 +156,7 @@ pub(super) fn for_length<K: Kernel>(isa: Isa, len: usize) -> Compiled<K> {
 
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]
-pub(super) fn prefetch(address: *const u8) {
+pub fn prefetch(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, and every x86-64 processor has it.
     unsafe {
