@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::ptr::{null, null_mut};
 
-use crate::frame::LONGEST_FRAME;
+use crate::frame::{LONGEST_FRAME, SOCKET_PIECE};
 use crate::library::{Library, text};
 use crate::{Error, Result, sys};
 
@@ -44,7 +44,7 @@ impl Offer {
     /// The size of the pieces of a read. Over sockets, pieces that fill two of the kernel's largest packets are twice as
     /// fast as long ones. Elsewhere a longer one would hold up other traffic on its connection.
     pub fn read_piece(&self) -> usize {
-        if self.socket_rank().is_some() { 127 << 10 } else { 4 << 20 }
+        if self.socket_rank().is_some() { SOCKET_PIECE } else { 4 << 20 }
     }
 
     /// Lower is better. Without an adapter, other providers only imitate one.

@@ -4,6 +4,8 @@
 pub(crate) const VERSION: u32 = 1;
 /// The most bulk bytes in a frame.
 pub const LONGEST_BULK: usize = 128 << 10;
+/// With its header, such a piece fills two of the kernel's largest packets.
+pub const SOCKET_PIECE: usize = LONGEST_BULK - 1024;
 pub(crate) const LONGEST_HEAD: usize = 200;
 pub(crate) const HEADER: usize = 40;
 pub(crate) const LONGEST_FRAME: usize = LONGEST_BULK + 256;

@@ -19,7 +19,7 @@ mod watchman;
 
 pub use address::Address;
 pub use choose::Options;
-pub use frame::{Channel, LONGEST_BULK};
+pub use frame::{Channel, LONGEST_BULK, SOCKET_PIECE};
 pub use net::{Delivery, Net, Permit};
 pub use post::{Sender, Traffic};
 

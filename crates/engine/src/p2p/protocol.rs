@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use striate_fabric::LONGEST_BULK;
+use striate_fabric::SOCKET_PIECE;
 use striate_shm::{Mailbox, RingSize};
 
 use super::packet::SMALL;
@@ -28,11 +28,9 @@ const GRACE: Duration = Duration::from_micros(3);
 /// The longest message that goes through the network before its receive is known: contiguous, and with gaps. The
 /// latter would go in frames anyway, so waiting for the receiver saves it no copy. The former stays below 256 KiB,
 /// since programs written for MPICH expect to be able to cancel a send of that size.
-const EAGER_FRAMES: [usize; 2] = [2 * LONGEST_FRAME, 1 << 20];
+const EAGER_FRAMES: [usize; 2] = [2 * SOCKET_PIECE, 1 << 20];
 /// Pieces for the network are a quarter of a message, from this up. Each costs a system call, or a doorbell.
 const SHORTEST_FRAME: usize = 48 << 10;
-/// With its header, such a piece fills two of the kernel's largest packets.
-const LONGEST_FRAME: usize = LONGEST_BULK - 1024;
 /// From this size on, contiguous data is registered with the network, for the receiver to read.
 pub(super) const EXPOSED: usize = 64 << 10;
 
@@ -42,7 +40,7 @@ pub(super) fn is_eager_on_network(buffer: &Buffer) -> bool {
 
 /// What [`Host::fragment`] is to a ring, for the network.
 pub(crate) fn frame_fragment(len: usize, grain: usize) -> usize {
-    (len / 4).max(SHORTEST_FRAME).next_multiple_of(grain).min(LONGEST_FRAME).next_multiple_of(64)
+    (len / 4).max(SHORTEST_FRAME).next_multiple_of(grain).min(SOCKET_PIECE).next_multiple_of(64)
 }
 
 /// The rings of a job with so many ranks on the host. Those that a rank writes take under 3 MiB up to 64 ranks.
