@@ -294,7 +294,7 @@ CASE(a_sessions_buffer_serves_only_its_own_communicators, 1) {
     MPI_Session_finalize(&session);
 }
 
-/* Work is counted, not time: a thread that spins would use about as much of the processor as the rank sleeps. */
+/* A thread that spins would use about as much processor time as the rank sleeps. Load on the machine adds none. */
 CASE(idle_ranks_leave_the_processor_alone, 2) {
     for (int i = 0; i < 5; i++) MPI_Barrier(WORLD);
     clock_t before = clock();
