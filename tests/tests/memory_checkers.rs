@@ -21,7 +21,13 @@ fn valgrind_finds_only_the_programs_faults_in_messages_and_collectives() {
 }
 
 #[test]
-#[ignore = "a get's answer keeps the ring's old undefined bytes, and hash tables and the helper are possibly lost"]
+#[cfg(target_arch = "x86_64")]
+fn valgrind_finds_no_error_or_leak_with_windows() {
+    assert_clean(valgrind(3, "definite,indirect", "windows"));
+}
+
+#[test]
+#[ignore = "hash tables and threads that last until the process exits are possibly lost"]
 fn valgrind_finds_nothing_at_all_with_windows() {
     assert_clean(valgrind(3, "definite,indirect,possible", "windows"));
 }

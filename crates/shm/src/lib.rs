@@ -24,6 +24,7 @@ mod sync;
 #[cfg(test)]
 mod tests;
 mod thread;
+mod valgrind;
 
 pub use bell::Bell;
 pub use board::{Board, Claims};
@@ -37,6 +38,7 @@ pub use ring::{Receiver, RingSize, Sender};
 pub use segment::{Cores, Mapping, Name, Note, Segment, random};
 pub use shared_lock::{LockKind, SharedLock};
 pub use thread::spawn_deaf;
+pub use valgrind::mark_defined;
 
 /// A system call that failed, with what it was for.
 #[derive(Debug, thiserror::Error)]

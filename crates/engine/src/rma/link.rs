@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering;
 
 use striate_fabric::{Net, Station};
 use striate_layout::Layout;
-use striate_shm::{Channel, Sender};
+use striate_shm::{Channel, Sender, mark_defined};
 
 use super::action::Operation;
 use super::order::{Errand, Order, SHAPES};
@@ -90,7 +90,11 @@ impl Link {
         let answered = self.answers.partition_point(|answer| answer.order <= ring.read());
         for Answer { from, into, .. } in self.answers.drain(..answered) {
             // SAFETY: the target is done with the bytes in the ring, which are at least as many as are wanted.
-            unsafe { into.write_from_ring(0, from.contiguous_part(0, into.len()), into.len()) };
+            unsafe {
+                let result = from.contiguous_part(0, into.len());
+                mark_defined(result, into.len());
+                into.write_from_ring(0, result, into.len());
+            }
         }
         self.stalls = if ring.read() == before && before < ring.published() { self.stalls + 1 } else { 0 };
         let target = ring.reader();
