@@ -9,6 +9,8 @@ use crate::layout::{Body, Loop, Nest, Node};
 const SHORTEST_ROW: usize = 64;
 /// A window must replace at least this many single moves.
 const FEWEST_MOVES: usize = 3;
+/// So many windows can share one store, where stores cannot skip bytes.
+const MOST_MERGED: usize = 4;
 
 /// The vector instructions that serve a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +44,9 @@ pub(crate) struct Window {
     /// For each packed lane the scattered one that fills it, and the other way round.
     gather: [u8; 64],
     scatter: [u8; 64],
+    /// `gather`, for each of the windows that share a store. The lanes of the others have their sign bits set.
+    shifted: [[u8; 32]; MOST_MERGED],
+    merged: usize,
     /// The bytes of the window that are data.
     scattered: u64,
 }
@@ -77,8 +82,9 @@ impl Window {
         if ragged || turns * runs.len() < FEWEST_MOVES {
             return None;
         }
-        let (gather, scatter) = ([0; 64], [0; 64]);
-        let mut window = Self { lanes, turns, stride, size: body.size, low: body.low, gather, scatter, scattered: 0 };
+        let (gather, scatter, shifted) = ([0; 64], [0; 64], [[u8::MAX; 32]; MOST_MERGED]);
+        let (size, low, merged) = (body.size, body.low, (lanes.width() / (turns * body.size)).min(MOST_MERGED));
+        let mut window = Self { lanes, turns, stride, size, low, gather, scatter, shifted, merged, scattered: 0 };
         let bytes_of = |turn: usize| {
             runs.iter()
                 .flat_map(move |run| (0..run.len).map(move |byte| turn * stride + run.offset.abs_diff(body.low) + byte))
@@ -90,6 +96,10 @@ impl Window {
             window.scatter[scattered] = packed as u8;
             window.scattered |= 1 << scattered;
         }
+        for (nth, table) in window.shifted.iter_mut().enumerate().take(if lanes == Lanes::Bytes64 { 0 } else { merged })
+        {
+            table[nth * turns * size..][..turns * size].copy_from_slice(&window.gather[..turns * size]);
+        }
         Some(window)
     }
 
@@ -98,9 +108,12 @@ impl Window {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: the module's contract; `of` gives only windows whose lanes the instruction set and the way allow.
         unsafe {
-            match self.lanes {
-                Lanes::Bytes64 => x86::masked(self, way, ends, count),
-                _ => x86::overlapping(self, ends, count),
+            match (self.lanes, self.merged) {
+                (Lanes::Bytes64, _) => x86::masked(self, way, ends, count),
+                (_, 1) => x86::overlapping::<1>(self, ends, count),
+                (_, 2) => x86::overlapping::<2>(self, ends, count),
+                (_, 3) => x86::overlapping::<3>(self, ends, count),
+                _ => x86::overlapping::<MOST_MERGED>(self, ends, count),
             }
         }
         #[cfg(not(target_arch = "x86_64"))]
@@ -110,10 +123,10 @@ impl Window {
         }
     }
 
-    /// Calls `window` at each of `windows` steps, and returns the turns done.
+    /// Calls `window` at each of `windows` steps of so many `turns`, and returns the turns done.
     #[inline(always)]
-    fn sweep(&self, way: Way, ends: Ends, windows: usize, window: impl Fn(Ends)) -> usize {
-        let (scattered, packed) = ((self.turns * self.stride) as isize, self.turns * self.size);
+    fn sweep(&self, way: Way, ends: Ends, windows: usize, turns: usize, window: impl Fn(Ends)) -> usize {
+        let (scattered, packed) = ((turns * self.stride) as isize, turns * self.size);
         let mut at = way.place(ends, self.low, 0);
         let mut step = || {
             window(at);
@@ -127,7 +140,7 @@ impl Window {
         for _ in 0..windows % 4 {
             step();
         }
-        windows * self.turns
+        windows * turns
     }
 
     /// With `V`, whose loads and stores touch only the bytes in their masks.
@@ -139,12 +152,17 @@ impl Window {
         unsafe {
             let table = |table: &[u8; 64]| V::load(table.as_ptr(), u64::MAX);
             let (gather, scatter) = (table(&self.gather), table(&self.scatter));
+            let turns = self.turns;
             match way {
-                Way::Pack => self
-                    .sweep(way, ends, windows, |at| V::load(at.from, scattered).permute(gather).store(at.to, packed)),
-                Way::Unpack => self
-                    .sweep(way, ends, windows, |at| V::load(at.from, packed).permute(scatter).store(at.to, scattered)),
-                Way::Mirror => self.sweep(way, ends, windows, |at| V::load(at.from, scattered).store(at.to, scattered)),
+                Way::Pack => self.sweep(way, ends, windows, turns, |at| {
+                    V::load(at.from, scattered).permute(gather).store(at.to, packed)
+                }),
+                Way::Unpack => self.sweep(way, ends, windows, turns, |at| {
+                    V::load(at.from, packed).permute(scatter).store(at.to, scattered)
+                }),
+                Way::Mirror => {
+                    self.sweep(way, ends, windows, turns, |at| V::load(at.from, scattered).store(at.to, scattered))
+                }
             }
         }
     }
@@ -189,22 +207,34 @@ mod x86 {
         unsafe { window.run_masked::<__m512i>(way, ends, count) }
     }
 
-    /// Packs with whole vectors. Each store's tail is overwritten by the next, so the last turns are left over.
+    /// Packs with whole vectors, `MERGED` windows to a store. Each store's tail is overwritten by the next, so the last
+    /// turns are left over.
     #[target_feature(enable = "avx2")]
-    pub unsafe fn overlapping(window: &Window, ends: Ends, count: usize) -> usize {
-        let windows = count.saturating_sub(window.lanes.width().div_ceil(window.size)) / window.turns;
-        // SAFETY: the turns from the last window on fill a whole vector when packed, and so also when scattered.
+    pub unsafe fn overlapping<const MERGED: usize>(window: &Window, ends: Ends, count: usize) -> usize {
+        let (turns, step) = (MERGED * window.turns, window.turns * window.stride);
+        let needed = window.lanes.width().div_ceil(window.size).max(turns + 1);
+        let stores = count.checked_sub(needed).map_or(0, |spare| spare / turns + 1);
+        // SAFETY: the turns from the last store on fill a whole vector when packed. One more turn follows its last
+        // window, which ends before that turn does.
         unsafe {
             if window.lanes == Lanes::Words32 {
-                let gather = _mm256_loadu_si256(window.gather.as_ptr().cast());
-                window.sweep(Way::Pack, ends, windows, |at| {
-                    let words = _mm256_permutevar8x32_epi32(_mm256_loadu_si256(at.from.cast()), gather);
-                    _mm256_storeu_si256(at.to.cast(), words);
+                let tables: [_; MERGED] =
+                    std::array::from_fn(|nth| _mm256_loadu_si256(window.shifted[nth].as_ptr().cast()));
+                window.sweep(Way::Pack, ends, stores, turns, |at| {
+                    let words =
+                        |nth| _mm256_permutevar8x32_ps(_mm256_loadu_ps(at.from.add(nth * step).cast()), tables[nth]);
+                    let merge = |all, nth| _mm256_blendv_ps(words(nth), all, _mm256_castsi256_ps(tables[nth]));
+                    _mm256_storeu_ps(at.to.cast(), (1..MERGED).fold(words(0), merge));
                 })
             } else {
-                let gather = _mm_loadu_si128(window.gather.as_ptr().cast());
-                window.sweep(Way::Pack, ends, windows, |at| {
-                    _mm_storeu_si128(at.to.cast(), _mm_shuffle_epi8(_mm_loadu_si128(at.from.cast()), gather));
+                let tables: [_; MERGED] =
+                    std::array::from_fn(|nth| _mm_loadu_si128(window.shifted[nth].as_ptr().cast()));
+                window.sweep(Way::Pack, ends, stores, turns, |at| {
+                    let bytes = |nth| _mm_shuffle_epi8(_mm_loadu_si128(at.from.add(nth * step).cast()), tables[nth]);
+                    _mm_storeu_si128(
+                        at.to.cast(),
+                        (1..MERGED).fold(bytes(0), |all, nth| _mm_or_si128(all, bytes(nth))),
+                    );
                 })
             }
         }
