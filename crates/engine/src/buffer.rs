@@ -11,7 +11,7 @@ use striate_shm::courier::{self, Courier};
 use crate::{Result, Stamp};
 
 /// Packed bytes on their way to a ring wait in so much first-level cache.
-const STAGE: usize = 4096;
+const STAGE: usize = 16 << 10;
 /// So much of a ring is fetched before a kernel with gaps on its other side begins.
 const FETCHED: usize = 8192;
 /// A message this long would only push everything else out of the caches.

@@ -12,7 +12,7 @@ use crate::{Channel, Directory, Mailbox, Mapping, Name, Padded, Result, Segment}
 
 const LINE: usize = 64;
 /// The most bulk that a writer claims before it has something to write.
-const CLAIMED: usize = 16 << 10;
+const CLAIMED: usize = 2 << 10;
 /// How many cells ahead the writer claims lines.
 const AHEAD: usize = 8;
 

@@ -20,8 +20,8 @@ use crate::{Buffer, PeerId, Result, network};
 const OFFERED_LAYOUT: usize = 1024;
 
 /// After a message of such a length, the ring is readied for the next. The receiver of a shorter one is already polling
-/// those lines, and a longer one hides their latency.
-const READIED: RangeInclusive<usize> = 513..=16 << 10;
+/// those lines, and a longer one is sooner streamed than taken from a distant cache.
+const READIED: RangeInclusive<usize> = 513..=1536;
 
 enum Way {
     Ring(Sender<Packet>),
