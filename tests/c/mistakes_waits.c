@@ -45,6 +45,10 @@ MISTAKE(one_rank_skips_a_collective, 4, DEADLOCK "|ranks 0-2: MPI_Allreduce|rank
     if (!wrong || rank < 3) MPI_Allreduce(ints, more, 1, MPI_INT, MPI_SUM, WORLD); /* here */
 }
 
+MISTAKE(one_rank_skips_the_last_of_many_collectives, 4, DEADLOCK "|ranks 0-2: MPI_Allreduce|rank 3: MPI_Finalize") {
+    for (int call = wrong && rank == 3; call < 50; call++) MPI_Allreduce(ints, more, 1, MPI_INT, MPI_SUM, WORLD); /* here */
+}
+
 MISTAKE(receive_before_the_barrier_that_its_send_follows, 2, DEADLOCK "|the other ranks of MPI_COMM_WORLD") {
     if (rank == 1 && wrong) MPI_Recv(ints, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, IGNORE); /* here */
     MPI_Barrier(WORLD); /* here */

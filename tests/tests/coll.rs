@@ -9,6 +9,7 @@ cases!(collectives_give_the_right_results, "coll");
 cases!(operations_serve_their_types, "coll_ops");
 cases!(other_communicators_and_overlapping_calls_work, "coll_groups");
 cases!(tuning_never_splits_the_ranks, "coll_tuning");
+cases!(small_calls_work_without_messages, "coll_slate");
 
 #[test]
 fn every_algorithm_gives_the_same_results() {
@@ -18,6 +19,14 @@ fn every_algorithm_gives_the_same_results() {
         for (case, ranks) in [("data_moves", 4), ("reductions_keep_their_order_and_their_bits", 5)] {
             mpiexec(ranks).arg(compile("coll")).arg(case).env("STRIATE_COLL", forced).run().success();
         }
+    }
+}
+
+#[test]
+fn small_calls_go_on_with_messages_where_those_are_needed() {
+    for option in ["--check", "--survive"] {
+        let case = "data_arrives_at_every_length_up_to_the_limit_and_past_it";
+        mpiexec(3).arg(option).arg(compile("coll_slate")).arg(case).run().success();
     }
 }
 

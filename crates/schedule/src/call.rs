@@ -66,6 +66,7 @@ impl Blocks<'_> {
         }
     }
 
+    #[inline]
     fn span(&self, place: fn(u32) -> Place, index: u32) -> Span {
         match *self {
             Blocks::Same(len) => Span { place: place(0), offset: index as usize * len, len },
@@ -156,6 +157,7 @@ impl Call<'_> {
     }
 
     /// The size of a typical block, as far as all ranks know it alike, else 0. No other size may steer a choice.
+    #[inline]
     pub fn common_bytes(&self, group: &Group) -> usize {
         let at_root = self.root == Root::Rank(group.rank);
         match self.kind {
@@ -169,16 +171,21 @@ impl Call<'_> {
         }
     }
 
-    pub(crate) fn send_block(&self, index: u32) -> Span {
+    /// Where the block with this number is sent from.
+    #[inline]
+    pub fn send_block(&self, index: u32) -> Span {
         self.send.span(Place::Send, index)
     }
 
-    pub(crate) fn recv_block(&self, index: u32) -> Span {
+    /// Where the block with this number is received.
+    #[inline]
+    pub fn recv_block(&self, index: u32) -> Span {
         self.recv.span(Place::Recv, index)
     }
 
     /// The input of a reduction over `len` bytes.
-    pub(crate) fn input(&self, len: usize) -> Span {
+    #[inline]
+    pub fn input(&self, len: usize) -> Span {
         Span { place: if self.in_place { Place::Recv(0) } else { Place::Send(0) }, offset: 0, len }
     }
 

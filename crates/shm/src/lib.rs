@@ -20,6 +20,7 @@ mod resources;
 mod ring;
 mod segment;
 mod shared_lock;
+mod slate;
 mod sync;
 #[cfg(test)]
 mod tests;
@@ -37,6 +38,7 @@ pub use resources::{Explained, shield_standard_streams};
 pub use ring::{Receiver, RingSize, Sender};
 pub use segment::{Cores, Mapping, Name, Note, Segment, random};
 pub use shared_lock::{LockKind, SharedLock};
+pub use slate::{POST, Slate};
 pub use thread::spawn_deaf;
 pub use valgrind::mark_defined;
 

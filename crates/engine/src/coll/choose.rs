@@ -12,11 +12,15 @@ use striate_schedule::{Algorithm, Call, Group, Kind};
 use striate_tune::{Key, Tuning, Turn};
 
 use super::settings::Settings;
+use super::slate;
 use crate::settings::say;
 
 /// The ranks compare their settings in the call with this number among those that wait for all. A communicator that
 /// serves one call never pays for it.
 const COMPARE_AT: u8 = 2;
+/// What `flat` is taken to cost on a slate, as a part of the cheapest algorithm's cost with messages. That makes it
+/// the default, and leaves the tuner to find out where it is not the best.
+const ON_SLATE: f64 = 0.9;
 
 /// Whether a file and the online tuner may be used.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,6 +37,9 @@ struct Search {
     tuning: Tuning,
     /// The algorithm, unless the tuner is at work.
     fixed: Option<Algorithm>,
+    suits_slate: bool,
+    /// What takes the place of `flat` in the background, where no slate serves it.
+    instead_of_flat: Algorithm,
 }
 
 /// Names a key's choice within its [`Chooser`].
@@ -45,6 +52,7 @@ pub(super) struct Chooser {
     /// Those whose trials are over.
     finished: Vec<SearchId>,
     trust: Trust,
+    has_slate: bool,
     ranks_per_core: u32,
     settings: Arc<Settings>,
 }
@@ -58,6 +66,7 @@ impl Chooser {
             searches: Vec::new(),
             finished: Vec::new(),
             trust,
+            has_slate: false,
             ranks_per_core,
             settings: Settings::current(),
         }
@@ -67,22 +76,36 @@ impl Chooser {
     pub fn search(&mut self, call: &Call, group: &Group) -> SearchId {
         let key = Key::new(call, group, self.ranks_per_core);
         *self.ids.entry(key).or_insert_with(|| {
-            let mut ranked = key.ranked(group);
-            if key.kind == Kind::Alltoallv {
-                // Calls of all sizes share this key, so their times say nothing about the algorithm.
-                ranked.truncate(1);
-            }
-            let mut search = Search { key, tuning: Tuning::new(&ranked), fixed: None };
+            let mut search = Search::new(key, group, self.has_slate);
             search.consult(&self.settings, self.trust, group);
             self.searches.push(search);
             SearchId(self.searches.len() - 1)
         })
     }
 
+    #[inline(always)]
+    pub fn suits_slate(&self, id: SearchId) -> bool {
+        self.searches[id.0].suits_slate
+    }
+
+    /// Starts afresh the searches that a new slate bears on.
+    #[cold]
+    pub fn add_slate(&mut self, group: &Group) {
+        self.has_slate = true;
+        self.finished.retain(|id| !self.searches[id.0].suits_slate);
+        for search in self.searches.iter_mut().filter(|search| search.suits_slate) {
+            *search = Search::new(search.key, group, true);
+            search.consult(&self.settings, self.trust, group);
+        }
+    }
+
     /// The algorithm for a call that is not blocking, and so cannot be timed.
     pub fn current(&self, id: SearchId) -> Algorithm {
         let search = &self.searches[id.0];
-        search.fixed.unwrap_or_else(|| search.tuning.current())
+        match search.fixed.unwrap_or_else(|| search.tuning.current()) {
+            Algorithm::Flat => search.instead_of_flat,
+            other => other,
+        }
     }
 
     /// The algorithm for a blocking call, and whether its time is wanted for [`Chooser::record`].
@@ -153,6 +176,21 @@ impl Chooser {
 }
 
 impl Search {
+    fn new(key: Key, group: &Group, has_slate: bool) -> Self {
+        let (mut ranked, suits_slate, mut instead_of_flat) =
+            (key.ranked(group), slate::suits(&key, group), Algorithm::Flat);
+        if key.kind == Kind::Alltoallv {
+            // Calls of all sizes share this key, so their times say nothing about the algorithm.
+            ranked.truncate(1);
+        } else if suits_slate && has_slate {
+            let cheapest;
+            (instead_of_flat, cheapest) = ranked[0];
+            ranked.retain(|&(algorithm, _)| algorithm != Algorithm::Flat);
+            ranked.insert(0, (Algorithm::Flat, ON_SLATE * cheapest));
+        }
+        Self { key, tuning: Tuning::new(&ranked), fixed: None, suits_slate, instead_of_flat }
+    }
+
     /// Applies the settings, as far as they can be trusted.
     fn consult(&mut self, settings: &Settings, trust: Trust, group: &Group) {
         if group.rank == 0 && group.size > 1 {
@@ -167,6 +205,9 @@ impl Search {
             Some(choice) => self.show(settings, group, choice, "file"),
             None if self.fixed == Some(algorithm) => {}
             None => self.show(settings, group, format_args!("use={algorithm}"), forced.map_or("default", |_| "forced")),
+        }
+        if forced.is_some() {
+            self.instead_of_flat = Algorithm::Flat;
         }
         let open = trust == Trust::Alike && settings.online && forced.is_none() && stored.is_none();
         self.fixed = if open { self.tuning.winner() } else { Some(algorithm) };

@@ -4,10 +4,12 @@
 
 mod cache;
 mod choose;
+mod fold;
 pub mod measure;
 mod plan;
 pub(crate) mod run;
 mod settings;
+mod slate;
 mod slices;
 mod sprint;
 
@@ -18,9 +20,9 @@ pub use striate_schedule::{Algorithm, Blocks, Call, Flags, Kind, Neighbours, Roo
 use striate_schedule::{Group, Hosts, Schedule};
 use striate_shm::Guarded;
 
+pub use self::fold::{Reduction, UserReduction};
 use self::plan::Planner;
 use self::run::{Job, Operands};
-pub use self::run::{Reduction, UserReduction};
 pub use self::settings::{FILE_VARIABLE, load, machine};
 use crate::comm::Route;
 use crate::host::host;

@@ -9,6 +9,7 @@ use striate_schedule::{Algorithm, Call, Group, Hosts, Kind, Refusal, Schedule, b
 use super::cache::Cache;
 use super::choose::Chooser;
 use super::run::Operands;
+use super::slate::Sharing;
 use super::{Collective, Reduction};
 use crate::{Buffer, Comm, Error, ErrorKind, Result};
 
@@ -25,6 +26,7 @@ pub(super) struct Planner {
     hosts: Option<Hosts>,
     cache: Cache,
     chooser: Chooser,
+    sharing: Sharing,
 }
 
 impl Planner {
@@ -36,6 +38,7 @@ impl Planner {
             hosts: comm.hosts(),
             cache: Cache::default(),
             chooser: Chooser::new(&group, comm.ranks_per_core()),
+            sharing: Sharing::Counting(0),
         })
     }
 
@@ -48,11 +51,22 @@ impl Planner {
             self.chooser.agree(call, group, |words, op| share(comm, group, words, op))?;
         }
         let search = entry.search;
+        // A call with no data waits for nobody.
+        let may_share =
+            self.chooser.suits_slate(search) && (call.kind == Kind::Barrier || call.common_bytes(group) > 0);
+        if may_share && self.sharing.is_due() && self.sharing.open(comm, |words| share(comm, group, words, Op::Max))? {
+            self.chooser.add_slate(group);
+        }
         let (algorithm, timed) = collective.algorithm.map_or_else(|| self.chooser.turn(search), |given| (given, false));
         let schedule = entry.schedule(call, group, algorithm)?;
         observe(algorithm, schedule);
         let started = timed.then(Instant::now);
-        comm.run(comm.next_tag(), schedule, collective.operands())?;
+        match &mut self.sharing {
+            Sharing::Open(shared) if may_share && algorithm == Algorithm::Flat => {
+                shared.run(&comm.route, collective)?
+            }
+            _ => comm.run(comm.next_tag(), schedule, collective.operands())?,
+        }
         if let Some(started) = started {
             self.chooser.record(search, started.elapsed().as_nanos() as u64);
         }

@@ -4,9 +4,9 @@
 
 use std::sync::Arc;
 
-use striate_reduce::Kernel;
 use striate_schedule::{Place, Schedule, Side, Span, Step};
 
+use super::fold::{Reduction, fold};
 use crate::comm::Route;
 use crate::error::room_for;
 use crate::p2p::{Combine, Key};
@@ -19,18 +19,6 @@ use crate::{Buffer, Comm, Error, Mode, PeerId, RequestId, Result, wait};
 const KEPT_SCRATCH: usize = 32 << 20;
 /// Before a local step this long, peers get the answers that they wait for.
 const LONG_STEP: usize = 16 << 10;
-
-/// A user's operation: `right = left op right`, over packed elements.
-pub type UserReduction = Arc<dyn Fn(&[u8], &mut [u8]) + Send + Sync>;
-
-/// How a schedule combines data.
-#[derive(Clone)]
-pub enum Reduction {
-    /// A predefined operation.
-    Kernel(Kernel),
-    /// A function that is called with no lock held.
-    User(UserReduction),
-}
 
 /// What a schedule's places stand for. With a reduction, buffers that have gaps are staged in packed copies.
 #[derive(Clone, Copy)]
@@ -109,28 +97,7 @@ fn spare(memory: &[u8], len: usize) -> Buffer {
 
 impl Fold {
     fn run(&self, reduction: Option<&Reduction>) -> Result {
-        let first = |buffer: &Buffer| buffer.contiguous().expect("the operands of a reduction are staged");
-        let (left, right, into, len) = (first(&self.left), first(&self.right), first(&self.into), self.into.len());
-        match reduction.expect("a schedule that reduces has a reduction") {
-            _ if len == 0 => {}
-            // SAFETY: the three are equally long, and a schedule's target is an operand or apart from both.
-            Reduction::Kernel(kernel) => unsafe { kernel.apply(left, right, into, len) },
-            Reduction::User(function) => {
-                let aside = room_for(if into == left { len } else { 0 }, "a reduction")?;
-                let result = if into == left { spare(&aside, len) } else { self.into.clone() };
-                if first(&result) != right {
-                    self.right.copy_to(&result);
-                }
-                // SAFETY: both hold `len` initialised bytes, and `result` is apart from `left`.
-                unsafe {
-                    function(std::slice::from_raw_parts(left, len), std::slice::from_raw_parts_mut(first(&result), len))
-                };
-                if into == left {
-                    result.copy_to(&self.into);
-                }
-            }
-        }
-        Ok(())
+        fold(reduction.expect("a schedule that reduces has a reduction"), &self.left, &self.right, &self.into)
     }
 }
 

@@ -3,6 +3,7 @@
 //! A destination of `None` is the null process. Tags are below `2^31`.
 
 mod matching;
+mod offer;
 mod packet;
 mod parcels;
 mod partitioned;
@@ -20,7 +21,7 @@ pub(crate) use self::partitioned::{Pairings, Partitions};
 pub use self::protocol::protocol_table;
 pub(crate) use self::protocol::{WHOLE, frame_fragment, ring_size};
 pub(crate) use self::race::Races;
-pub(crate) use self::receive::{Arrival, Combine, Sink};
+pub(crate) use self::receive::{Arrival, Combine, DIRECT_SPINS, Sink, truncated};
 pub(crate) use self::send::Outbound;
 pub use self::send::messages_sent;
 pub use self::stamp::Stamp;

@@ -2,27 +2,26 @@
 
 use std::mem::MaybeUninit;
 
-use striate_fabric::Permit;
-use striate_layout::{Layout, Plan};
+use striate_layout::Layout;
 use striate_reduce::Kernel;
 use striate_schedule::Side;
 use striate_shm::Receiver;
 
+use super::offer::{Offer, depot_of};
 use super::packet::{Packet, SMALL};
 use super::protocol::WHOLE;
-use super::wire::Reading;
 use super::{Key, Source, Stamp};
 use crate::error::room_for;
 use crate::failure::Cause;
 use crate::host::Crowding;
 use crate::request::{Heir, Partner, Role};
-use crate::state::{self, Peer, State};
+use crate::state::{self, State};
 use crate::{Buffer, Error, ErrorKind, PeerId, Result, Status};
 
 /// A writer that waits for room is woken after so many cells, and after each that had bulk.
 const WAKE_EVERY: u64 = 16;
 /// How often to look for a short message, while all else waits: for about two microseconds.
-const DIRECT_SPINS: u32 = 64;
+pub(crate) const DIRECT_SPINS: u32 = 64;
 /// One such receive in so many takes the long way, which polls every ring, so that other transfers never starve.
 const POLL_EVERY: u32 = 64;
 
@@ -60,13 +59,6 @@ enum Payload {
     Offer(Offer),
 }
 
-struct Offer {
-    send: u32,
-    address: usize,
-    permit: u64,
-    layout: Option<Layout>,
-}
-
 /// Where the rest of the last eager message from an inlet goes.
 #[derive(Clone, Copy, Default)]
 pub(crate) enum Sink {
@@ -91,7 +83,7 @@ fn status(key: Key, stamp: Option<Stamp>, bytes: usize) -> Status {
 }
 
 #[cold]
-fn truncated(key: Key, total: usize, room: usize) -> Error {
+pub(crate) fn truncated(key: Key, total: usize, room: usize) -> Error {
     let cause = match key.context % 2 {
         0 => format!("the message {key} has {total} bytes, but the buffer holds {room}"),
         _ => format!("rank {} sent {total} bytes where {room} were expected", key.source),
@@ -122,11 +114,6 @@ unsafe fn store(
         // SAFETY: as above.
         _ => unsafe { buffer.write_from_ring(position, from, len) },
     }
-}
-
-/// The depot on a device that an offer names.
-fn depot_of(inlet: Inlet, permit: u64) -> Option<usize> {
-    (permit as usize).checked_sub(1).filter(|_| matches!(inlet, Inlet::Ring(_)))
 }
 
 /// Returns a cell to its writer, who may be asleep for want of room.
@@ -375,7 +362,7 @@ impl State {
         }
     }
 
-    fn sender(&self, inlet: Inlet) -> PeerId {
+    pub(super) fn sender(&self, inlet: Inlet) -> PeerId {
         match inlet {
             Inlet::Ring(ring) => PeerId(self.inbox.writer(ring as usize)),
             Inlet::Wire(peer) => peer,
@@ -501,80 +488,5 @@ impl State {
             }
         }
         Ok(())
-    }
-
-    /// Gets the data of a matched offer under way.
-    fn accept(
-        &mut self,
-        receive: u32,
-        inlet: Inlet,
-        total: usize,
-        Offer { send, address, permit, layout }: Offer,
-    ) -> Result {
-        let peer = self.sender(inlet);
-        self.requests[receive].partner = Partner::Peer(peer);
-        let (len, combines) = (self.requests[receive].status.bytes, self.requests[receive].combine.is_some());
-        if peer.0 == self.host.job.rank && !combines {
-            self.requests[send].buffer.copy_to(&self.requests[receive].buffer);
-            self.count_down(send, total);
-            self.count_down(receive, total);
-            return Ok(());
-        }
-        let reordered = layout.and_then(|layout| self.reorder(receive, &layout));
-        let buffer = &self.requests[receive].buffer;
-        let (grain, first) = (buffer.grain(), buffer.contiguous().filter(|_| address != 0 && !combines && len > 0));
-        // A read from a host that is cut off could neither be ended nor be kept from the buffer later on.
-        if let (Inlet::Wire(_), Some(first), false) = (inlet, first, self.host.survives) {
-            let (reading, permit) =
-                (Reading { peer, send, receive, total }, Permit { address: address as u64, key: permit });
-            // SAFETY: the buffer is contiguous, and has at least `len` bytes.
-            if unsafe { self.start_reading(reading, permit, first, len) } {
-                return Ok(());
-            }
-        }
-        let first = first.filter(|_| self.should_read(peer, receive, len));
-        // SAFETY: the buffer is contiguous, and has at least `len` bytes.
-        let read = first
-            .is_some_and(|first| self.remote(peer).is_some_and(|remote| unsafe { remote.read(address, first, len) }));
-        let buffer = &self.requests[receive].buffer;
-        let depot = depot_of(inlet, permit).filter(|_| len > 0 && !self.host.survives);
-        if depot.and_then(|depot| self.parcels.mapping(peer, depot, buffer)).is_some() {
-            self.send_control(peer, Packet::Fetch { send, receive, len }, Vec::new())?;
-        } else if !read && len > 0 {
-            self.send_control(peer, Packet::Accept { send, receive, len, grain }, reordered.unwrap_or_default())?;
-        }
-        if read {
-            self.bytes_read += len as u64;
-            self.races.reach(receive, len);
-        }
-        let taken = if read { total } else { total - len };
-        if taken > 0 || len == 0 { self.finish_taking(peer, (send, receive), taken) } else { Ok(()) }
-    }
-
-    /// Whether a receive of contiguous data had better read it by system call.
-    fn should_read(&mut self, peer: PeerId, receive: u32, len: usize) -> bool {
-        let Peer { job, rank, far, .. } = self.peers[peer.0 as usize];
-        // Ranks that take turns cannot time each other.
-        let may_race = self.host.crowding() == Crowding::Roomy;
-        !far && (self.host.is_ring_slow(job.mailbox(rank))
-            || may_race && self.remote(peer).is_some() && self.races.enter(receive, len))
-    }
-
-    /// Counts bytes of an offer that the sender need not send as done, on both sides.
-    pub(super) fn finish_taking(&mut self, peer: PeerId, (send, receive): (u32, u32), len: usize) -> Result {
-        self.send_control(peer, Packet::Taken { send, len }, Vec::new())?;
-        self.count_down(receive, len);
-        Ok(())
-    }
-
-    /// Plans the copy from the sender's layout. If another order is better, takes it up and returns the sender's part.
-    fn reorder(&mut self, receive: u32, offered: &Layout) -> Option<Vec<u8>> {
-        let buffer = &mut self.requests[receive].buffer;
-        let (theirs, mine) = Plan::new(offered, buffer.whole_layout()?).reordered()?;
-        // SAFETY: a plan reorders the bytes of the layout that it was given.
-        *buffer = unsafe { buffer.reordered(mine) };
-        let mut encoded = Vec::new();
-        theirs.encode(&mut encoded);
-        Some(encoded)
     }
 }

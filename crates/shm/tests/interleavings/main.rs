@@ -13,6 +13,8 @@ mod memory;
 mod ring;
 #[path = "../../src/shared_lock.rs"]
 mod shared_lock;
+#[path = "../../src/slate.rs"]
+mod slate;
 mod sync;
 
 use std::rc::Rc;
@@ -27,6 +29,7 @@ use crate::mailbox::{Channel, Mailbox};
 use crate::memory::{Mapping, Segment, courier, remote};
 use crate::ring::{Receiver, RingSize, Sender};
 use crate::shared_lock::{LockKind, SharedLock};
+use crate::slate::Slate;
 
 /// Two cells and two lines of bulk, so that the third message reuses both.
 const SIZE: RingSize = RingSize { cells: 2, bulk: 128 };
@@ -98,6 +101,27 @@ fn no_knock_is_lost_when_two_writers_come_at_once() {
     explore(2, || {
         let (mut inbox, shadows) = (inbox(), [write(0, 1, 0), write(1, 1, 0)]);
         assert_eq!(read(&mut inbox, &shadows).0 + read(&mut inbox, &shadows).0, 1);
+    });
+}
+
+#[test]
+fn a_post_is_overwritten_only_after_all_have_read_it() {
+    explore(3, || {
+        let offset = Segment::current().allocate(Slate::bytes(2)).unwrap();
+        let shadows = Rc::new([(); 2].map(|()| [u32::MAX; 2].map(Cell::new)));
+        let take_part = move |me: u32| {
+            // SAFETY: the bytes have been allocated, and each member joins once.
+            let mut slate = unsafe { Slate::join(Segment::current(), offset, 2, me) }.unwrap();
+            for round in 0..3 {
+                slate.post(0, |_| shadows[me as usize][round as usize % 2].set(round));
+                until(|| slate.missing().is_none().then_some(()));
+                assert_eq!(shadows[1 - me as usize][round as usize % 2].get(), round);
+            }
+        };
+        let other = take_part.clone();
+        let second = spawn(move || other(1));
+        take_part(0);
+        second.join().unwrap();
     });
 }
 
