@@ -40,5 +40,6 @@ pub use exchange::Exchange;
 pub use failure::{Agreeing, Verdict};
 pub use group::{Group, Likeness};
 pub use host::{JobInfo, PeerId, abort, end_job, finalize, init, job, me};
+pub use mutex::hold;
 pub use p2p::{Message, Mode, Pattern, Source, Stamp, messages_sent, protocol_table};
 pub use request::{Completion, Phase, RequestId, Requests, Status};

@@ -81,6 +81,11 @@ fn overrides() -> MutexGuard<'static, BTreeMap<&'static str, OsString>> {
     hold(&OVERRIDES)
 }
 
+/// Reads a time in seconds, which may have a fraction.
+pub fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.trim().parse().ok()?).ok()
+}
+
 impl Setting {
     /// Its value, which is empty if there is none.
     pub fn text(&self) -> OsString {
@@ -101,8 +106,7 @@ impl Setting {
     /// The value of a time in seconds, if it has one.
     pub(crate) fn seconds(&self) -> Result<Option<Duration>> {
         let value = self.text().to_string_lossy().trim().to_owned();
-        let time = value.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        (!value.is_empty()).then(|| time.ok_or_else(|| self.refusal("seconds"))).transpose()
+        (!value.is_empty()).then(|| seconds(&value).ok_or_else(|| self.refusal("seconds"))).transpose()
     }
 
     pub(crate) fn refusal(&self, wanted: &str) -> Error {

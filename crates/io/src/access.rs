@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use striate_engine::construct::duplicate_at_once;
-use striate_engine::{Error, ErrorKind, FileFault, RequestId, Result, Status};
+use striate_engine::{Error, ErrorKind, FileFault, RequestId, Result, Status, hold};
 
 use crate::file::{File, State};
 use crate::team::{Team, block_on};
 use crate::transfer::{Context, Work};
 use crate::view::too_far;
-use crate::{Data, background, fault, lock};
+use crate::{Data, background, fault};
 
 /// A shorter access ends sooner than another thread wakes.
 const WORTH_A_THREAD: usize = 1 << 20;
@@ -100,17 +100,17 @@ impl File {
 
     /// The first half of a split collective access. It does all the work.
     pub fn begin(&self, access: Access) -> Result {
-        if lock(&self.state).split.is_some() {
+        if hold(&self.state).split.is_some() {
             return Err(fault(FileFault::Other, "the file has a split collective access that has not been ended"));
         }
         let split = (access.direction, self.access(access)?);
-        lock(&self.state).split = Some(split);
+        hold(&self.state).split = Some(split);
         Ok(())
     }
 
     /// The second half, which gives the bytes moved.
     pub fn end(&self, direction: Direction) -> Result<usize> {
-        let split = lock(&self.state).split.take_if(|(begun, _)| *begun == direction);
+        let split = hold(&self.state).split.take_if(|(begun, _)| *begun == direction);
         split
             .map(|(_, moved)| moved)
             .ok_or_else(|| fault(FileFault::Other, "no such split collective access was begun"))
@@ -131,7 +131,7 @@ impl File {
 
     /// Checks an access, finds its bytes in the file, and moves the pointer past them.
     fn prepare(&self, Access { direction, place, scope, data }: Access) -> (Context, Result<Work>) {
-        let mut state = lock(&self.state);
+        let mut state = hold(&self.state);
         let State { view, hints, atomic, position, .. } = &mut *state;
         let context = Context { store: self.store.clone(), direction, hints: *hints, atomic: *atomic };
         let random = if place == Place::Shared { Ok(()) } else { self.mode.allow_random_access() };

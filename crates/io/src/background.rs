@@ -6,9 +6,9 @@ use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::task::{Poll, Waker};
 
-use striate_engine::{FileFault, Result};
+use striate_engine::{FileFault, Result, hold};
 
-use crate::{fault, lock};
+use crate::fault;
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -25,7 +25,7 @@ pub async fn run(access: impl FnOnce() -> Result<usize> + Send + 'static) -> Res
     let job: Job = Box::new(move || {
         let panicked = |_| Err(fault(FileFault::Other, "a fault in Striate ended the access"));
         let outcome = catch_unwind(AssertUnwindSafe(access)).unwrap_or_else(panicked);
-        let mut slot = lock(&filled);
+        let mut slot = hold(&filled);
         slot.0 = Some(outcome);
         slot.1.wake_by_ref();
     });
@@ -34,7 +34,7 @@ pub async fn run(access: impl FnOnce() -> Result<usize> + Send + 'static) -> Res
         None => job(),
     }
     std::future::poll_fn(|context| {
-        let mut slot = lock(&slot);
+        let mut slot = hold(&slot);
         slot.1.clone_from(context.waker());
         slot.0.take().map_or(Poll::Pending, Poll::Ready)
     })

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use striate_engine::construct::duplicate;
-use striate_engine::{Comm, Error, ErrorKind, FileFault, Group, Requests, Result};
+use striate_engine::{Comm, Error, ErrorKind, FileFault, Group, Requests, Result, hold};
 use striate_layout::Ascent;
 
 use crate::hints::{Hints, Key};
@@ -12,7 +12,7 @@ use crate::pointer::SharedPointer;
 use crate::store::Store;
 use crate::team::{Team, block_on};
 use crate::view::too_far;
-use crate::{Direction, Mode, View, fault, lock};
+use crate::{Direction, Mode, View, fault};
 
 /// A file that the members of a communicator have open. Any thread may use it.
 ///
@@ -147,33 +147,33 @@ impl File {
 
     /// Whether accesses that overlap each take effect as a whole.
     pub fn is_atomic(&self) -> bool {
-        lock(&self.state).atomic
+        hold(&self.state).atomic
     }
 
     /// Turns [atomic](Self::is_atomic) mode on or off, collectively.
     pub fn set_atomic(&self, atomic: bool) -> Result {
         let possible = if atomic { self.store.check_locks() } else { Ok(()) };
         self.agree_on_same("the flag", possible.map(|()| atomic.into()))?;
-        lock(&self.state).atomic = atomic;
+        hold(&self.state).atomic = atomic;
         Ok(())
     }
 
     /// The hints in force.
     pub fn hints(&self) -> Hints {
-        lock(&self.state).hints.in_force(self.comm.size())
+        hold(&self.state).hints.in_force(self.comm.size())
     }
 
     /// Adds hints, collectively. Rank 0's count.
     pub fn set_hints(&self, hints: Hints) -> Result {
         let hints = block_on(hints.shared(self.team()))?;
-        let mut state = lock(&self.state);
+        let mut state = hold(&self.state);
         state.hints = hints.over(state.hints);
         Ok(())
     }
 
     /// Where in the file the view begins.
     pub fn displacement(&self) -> u64 {
-        lock(&self.state).view.displacement
+        hold(&self.state).view.displacement
     }
 
     /// Sets the view and moves all pointers to its start, collectively. A rank that could not make its view passes the
@@ -196,19 +196,19 @@ impl File {
         }
         let mut view = view?;
         view.displacement = displacement?;
-        let mut state = lock(&self.state);
+        let mut state = hold(&self.state);
         (state.view, state.position) = (view, 0);
         Ok(())
     }
 
     /// The offset in the file of an etype of the view.
     pub fn offset_of(&self, position: u64) -> Result<u64> {
-        lock(&self.state).view.offset_of(position)
+        hold(&self.state).view.offset_of(position)
     }
 
     /// This process's pointer, in etypes.
     pub fn position(&self) -> Result<u64> {
-        self.mode.allow_random_access().map(|()| lock(&self.state).position)
+        self.mode.allow_random_access().map(|()| hold(&self.state).position)
     }
 
     /// The shared pointer, in etypes.
@@ -219,7 +219,7 @@ impl File {
     /// Moves this process's pointer.
     pub fn seek(&self, by: i64, whence: Whence) -> Result {
         self.mode.allow_random_access()?;
-        let mut state = lock(&self.state);
+        let mut state = hold(&self.state);
         state.position = self.sought(&state.view, state.position, by, whence)?;
         Ok(())
     }
@@ -229,7 +229,7 @@ impl File {
         // Offsets that differ only in their top two bits pass for the same, which is harmless.
         let arguments = (by as u64) << 2 | whence as u64;
         self.agree_on_same("the offset or whence", self.mode.allow_random_access().map(|()| arguments))?;
-        let view = lock(&self.state).view.clone();
+        let view = hold(&self.state).view.clone();
         self.on_first_rank(|| self.shared.set(self.sought(&view, self.shared.get()?, by, whence)?))
     }
 

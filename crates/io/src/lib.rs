@@ -32,15 +32,8 @@ pub use mode::Mode;
 pub use store::delete;
 pub use view::View;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use striate_engine::{Error, ErrorKind, FileFault};
 
 fn fault(fault: FileFault, message: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::File(fault), message)
-}
-
-/// Locks a mutex whose data stays valid if a holder panicked, as is true of all in this crate.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -13,11 +13,11 @@ use std::{fmt, fs};
 use rustix::fs::{FallocateFlags, OFlags, fallocate};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Resource, getrlimit};
-use striate_engine::{Error, FileFault, Result};
+use striate_engine::{Error, FileFault, Result, hold};
 use striate_shm::{Explained, shield_standard_streams};
 
 use crate::hints::{Hints, Key};
-use crate::{Direction, Mode, fault, lock, lustre};
+use crate::{Direction, Mode, fault, lustre};
 
 /// ROMIO's ways to name a driver. All these file systems are mounted, and so need none.
 const PREFIXES: [&str; 6] = ["ufs:", "nfs:", "lustre:", "gpfs:", "xfs:", "panfs:"];
@@ -237,7 +237,7 @@ impl Store {
         let Some(bytes) = (atomic || self.needs_locks).then(bytes).filter(|bytes| !bytes.is_empty()) else {
             return Ok(None);
         };
-        let turn = lock(&self.locking);
+        let turn = hold(&self.locking);
         let kind = if direction == Direction::Read { libc::F_RDLCK } else { libc::F_WRLCK };
         match self.control_lock(libc::F_OFD_SETLKW, kind, &bytes) {
             Ok(()) => Ok(Some(Locked { store: self, bytes, _turn: turn })),

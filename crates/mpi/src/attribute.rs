@@ -172,7 +172,7 @@ impl<H: Handle> Attributes<H> {
     pub fn clear(&self, owner: H) -> Result {
         // Whatever orders the freeing after another thread's `set` orders this flag too.
         while self.used.load(Ordering::Relaxed) {
-            let Some((key, value)) = lock(&self.entries).last().cloned() else { break };
+            let Some((key, value)) = hold(&self.entries).last().cloned() else { break };
             self.remove(owner, &key, &value)?;
         }
         Ok(())
@@ -180,7 +180,7 @@ impl<H: Handle> Attributes<H> {
 
     /// Gives the duplicate `to` what the copy callbacks want it to have. If one fails, `to` is left with nothing.
     pub fn copy_to(&self, owner: H, to: &Self, new_owner: H) -> Result {
-        let entries = lock(&self.entries).clone();
+        let entries = hold(&self.entries).clone();
         for (key, value) in entries {
             // The first failure is the one to report.
             if let Some(copied) = key.on_copy(owner, &value).inspect_err(|_| drop(to.clear(new_owner)))? {
@@ -191,12 +191,12 @@ impl<H: Handle> Attributes<H> {
     }
 
     fn value(&self, key: &Key<H>) -> Option<Value> {
-        lock(&self.entries).iter().find(|(other, _)| other.int() == key.int()).map(|(_, value)| value.clone())
+        hold(&self.entries).iter().find(|(other, _)| other.int() == key.int()).map(|(_, value)| value.clone())
     }
 
     fn store(&self, key: Key<H>, value: Value) {
         self.used.store(true, Ordering::Relaxed);
-        let mut entries = lock(&self.entries);
+        let mut entries = hold(&self.entries);
         match entries.iter_mut().find(|(other, _)| other.int() == key.int()) {
             Some(entry) => entry.1 = value,
             None => entries.push((key, value)),
@@ -205,7 +205,7 @@ impl<H: Handle> Attributes<H> {
 
     fn remove(&self, owner: H, key: &Key<H>, value: &Value) -> Result {
         key.on_delete(owner, value)?;
-        lock(&self.entries).retain(|(other, _)| other.int() != key.int());
+        hold(&self.entries).retain(|(other, _)| other.int() != key.int());
         Ok(())
     }
 }

@@ -40,7 +40,7 @@ unsafe extern "C" fn striate_opencl_attach(queue: *mut u8, buffer: *mut u8, addr
         unsafe {
             let alias = Alias::new(&Memory::from_opencl(&Device::from_opencl(queue)?, buffer)?)?;
             address.write(alias.address());
-            lock(&ATTACHED).insert(alias.address(), alias);
+            hold(&ATTACHED).insert(alias.address(), alias);
         }
         Ok(())
     };
@@ -50,7 +50,7 @@ unsafe extern "C" fn striate_opencl_attach(queue: *mut u8, buffer: *mut u8, addr
 #[unsafe(no_mangle)]
 extern "C" fn striate_opencl_detach(address: Address) -> i32 {
     let unknown = || Arg { value: address, name: &"address" }.reject(MPI_ERR_BASE, "is not from striate_opencl_attach");
-    let body = || lock(&ATTACHED).remove(&address.bytes().addr()).map(drop).ok_or_else(unknown);
+    let body = || hold(&ATTACHED).remove(&address.bytes().addr()).map(drop).ok_or_else(unknown);
     enter("striate_opencl_detach", || Target::Process, body)
 }
 

@@ -51,7 +51,7 @@ fn port(name: Text) -> Result<Port> {
 fn appointment(name: RawText, info: Arg<InfoHandle>) -> Result<(Port, Option<Duration>)> {
     let seconds = |text: &[u8]| {
         let text = String::from_utf8_lossy(text);
-        let limit = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let limit = striate_engine::settings::seconds(&text);
         limit.ok_or_else(|| Error::new(MPI_ERR_INFO_VALUE, format_args!("timeout = {text:?} is not a time in seconds")))
     };
     Ok((port(at_root(name)?)?, at_root::<_, Hints>(info)?.get("timeout").map(seconds).transpose()?))
@@ -119,7 +119,7 @@ pub fn mpi_lookup_name(service_name: Text, _info: Hints, port_name: OutText) -> 
 }
 
 pub fn mpi_comm_get_parent(parent: Out<CommHandle>) -> Result {
-    let mut handle = lock(&PARENT);
+    let mut handle = hold(&PARENT);
     if let Some(comm) = dynamic::take_parent() {
         *handle = Comm::named("MPI_COMM_PARENT", comm).register()?;
     }
@@ -128,7 +128,7 @@ pub fn mpi_comm_get_parent(parent: Out<CommHandle>) -> Result {
 
 /// Notes that the program has freed a communicator.
 pub fn forget(freed: CommHandle) {
-    let mut parent = lock(&PARENT);
+    let mut parent = hold(&PARENT);
     if *parent == freed {
         *parent = MPI_COMM_NULL;
     }

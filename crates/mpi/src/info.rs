@@ -71,7 +71,7 @@ impl Hints {
 
 impl FromArg<InfoHandle> for Hints {
     unsafe fn from_arg(arg: Arg<InfoHandle>) -> Result<Self> {
-        Ok(if arg.value == MPI_INFO_NULL { Self::default() } else { lock(&Info::get(arg)?.0).clone() })
+        Ok(if arg.value == MPI_INFO_NULL { Self::default() } else { hold(&Info::get(arg)?.0).clone() })
     }
 }
 
@@ -108,7 +108,7 @@ pub fn mpi_info_create_env(_argc: i32, _argv: Array<*const u8>, info: Out<InfoHa
 }
 
 pub fn mpi_info_dup(info: &Info, newinfo: Out<InfoHandle>) -> Result {
-    let hints = lock(&info.0).clone();
+    let hints = hold(&info.0).clone();
     hints.reply(newinfo)
 }
 
@@ -127,17 +127,17 @@ pub fn mpi_info_set(info: &Info, key: Text, value: Text) -> Result {
     if value.bytes().len() > MPI_MAX_INFO_VAL as usize {
         return Err(value.reject(MPI_ERR_INFO_VALUE, "is longer than MPI_MAX_INFO_VAL"));
     }
-    lock(&info.0).set(key, value.bytes());
+    hold(&info.0).set(key, value.bytes());
     Ok(())
 }
 
 pub fn mpi_info_delete(info: &Info, key: Text) -> Result {
-    lock(&info.0).remove(checked(key)?).ok_or_else(|| key.reject(MPI_ERR_INFO_NOKEY, "is not in the info object"))
+    hold(&info.0).remove(checked(key)?).ok_or_else(|| key.reject(MPI_ERR_INFO_NOKEY, "is not in the info object"))
 }
 
 /// Gives a key's value to `found` if there is one, and tells the user which it was.
 fn look_up(info: &Info, key: Text, flag: Out<i32>, found: impl FnOnce(&[u8]) -> Result) -> Result {
-    flag.reply(lock(&info.0).get(checked(key)?).map(found).transpose()?.is_some())
+    flag.reply(hold(&info.0).get(checked(key)?).map(found).transpose()?.is_some())
 }
 
 pub fn mpi_info_get(info: &Info, key: Text, valuelen: Arg<i32>, value: OutText, flag: Out<i32>) -> Result {
@@ -158,11 +158,11 @@ pub fn mpi_info_get_valuelen(info: &Info, key: Text, valuelen: Out<i32>, flag: O
 }
 
 pub fn mpi_info_get_nkeys(info: &Info, nkeys: Out<i32>) -> Result {
-    nkeys.reply(lock(&info.0).entries.len() as i32)
+    nkeys.reply(hold(&info.0).entries.len() as i32)
 }
 
 pub fn mpi_info_get_nthkey(info: &Info, n: Arg<i32>, key: OutText) -> Result {
-    let entries = &lock(&info.0).entries;
+    let entries = &hold(&info.0).entries;
     let (name, _) = &entries[n.below(entries.len() as u32, MPI_ERR_ARG)? as usize];
     key.set(name, MPI_MAX_INFO_KEY as usize + 1).map(drop)
 }

@@ -97,7 +97,8 @@ mod prelude {
     pub use crate::boundary::*;
     pub use crate::errors::{Class, Error, Result, Target};
     pub use crate::status::{StatusOut, Statuses};
-    pub use crate::table::{Object, Table, lock};
+    pub use crate::table::{Object, Table};
+    pub use striate_engine::hold;
 }
 
 /// The exported entry points. Each is sound if its C caller keeps MPI's contract.

@@ -20,12 +20,12 @@ pub fn mpi_alloc_mem(size: Arg<i64>, info: Hints, baseptr: Out<Address>) -> Resu
     let layout = Layout::from_size_align(size.nonnegative(MPI_ERR_ARG)?.max(1), alignment).map_err(|_| refused())?;
     // SAFETY: the size is not zero.
     let base = Some(unsafe { alloc(layout) }).filter(|base| !base.is_null()).ok_or_else(refused)?;
-    lock(&ALLOCATIONS).insert(base.addr(), layout);
+    hold(&ALLOCATIONS).insert(base.addr(), layout);
     baseptr.reply(Address::of(base))
 }
 
 pub fn mpi_free_mem(base: Arg<Address>) -> Result {
-    match lock(&ALLOCATIONS).remove(&base.value.bytes().addr()) {
+    match hold(&ALLOCATIONS).remove(&base.value.bytes().addr()) {
         // SAFETY: `mpi_alloc_mem` allocated this address with this layout, and it has not been freed since.
         Some(layout) => unsafe { dealloc(base.value.bytes(), layout) },
         None if base.value == MPI_BOTTOM => {}

@@ -18,12 +18,12 @@ impl Name {
     pub fn set(&self, name: Text) -> Result {
         let kept = &name.bytes()[..name.bytes().len().min(MPI_MAX_OBJECT_NAME as usize - 1)];
         let len = kept.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1);
-        *lock(&self.0) = kept[..len].into();
+        *hold(&self.0) = kept[..len].into();
         Ok(())
     }
 
     /// The body of `MPI_…_get_name`.
     pub fn reply(&self, name: OutText, resultlen: Out<i32>) -> Result {
-        name.reply(&lock(&self.0), MPI_MAX_OBJECT_NAME, resultlen)
+        name.reply(&hold(&self.0), MPI_MAX_OBJECT_NAME, resultlen)
     }
 }

@@ -12,9 +12,9 @@ use std::mem::MaybeUninit;
 use std::ops::Deref;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
-use striate_engine::watch;
+use striate_engine::{hold, watch};
 
 use crate::abi::*;
 use crate::boundary::{Arg, FromArg};
@@ -27,11 +27,6 @@ const CHUNK: usize = 512;
 const QUARANTINE: usize = 32;
 /// More memory than a chunk of ordinary objects holds on the heap, with the chunk itself.
 const HEADROOM: usize = 2 << 20;
-
-/// Locks a mutex whose data stays valid if a holder panicked, as is true of all in this crate.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Whether a call gives objects that the program need not free.
 fn is_permanent(call: &str) -> bool {
@@ -150,7 +145,7 @@ impl<T: Object> Table<T> {
 
     /// Adds an object and gives its handle.
     pub fn insert(&self, object: T) -> Result<T::Handle> {
-        let mut vacancies = lock(&self.vacancies);
+        let mut vacancies = hold(&self.vacancies);
         let exhausted = FIRST_CREATED + vacancies.fresh == CAPACITY;
         let id = if vacancies.freed.len() > QUARANTINE || exhausted {
             vacancies.freed.pop_front().ok_or_else(full::<T::Handle>)?
@@ -172,7 +167,7 @@ impl<T: Object> Table<T> {
     /// Adds an object under one of the ABI's handles, unless another thread was first.
     pub fn insert_predefined(&self, handle: T::Handle, object: T) {
         assert!(index(handle) < FIRST_CREATED, "{handle} is not a predefined handle");
-        let vacancies = lock(&self.vacancies);
+        let vacancies = hold(&self.vacancies);
         if self.slot(index(handle)).is_none_or(|slot| slot.key.load(Ordering::Relaxed) == 0) {
             self.fill(&vacancies, handle, object);
         }
@@ -180,7 +175,7 @@ impl<T: Object> Table<T> {
 
     /// Takes an object out, and makes its handle invalid.
     pub fn remove(&self, handle: T::Handle) -> Option<T> {
-        let mut vacancies = lock(&self.vacancies);
+        let mut vacancies = hold(&self.vacancies);
         // Keys change only under the lock, which orders these accesses.
         let slot = self.slot(index(handle)).filter(|slot| slot.key.load(Ordering::Relaxed) == key(handle))?;
         slot.key.store(0, Ordering::Relaxed);

@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use crate::life::hold;
+use striate_engine::hold;
 
 const PAGE: usize = 1024;
 /// The most objects in a table.

@@ -2,12 +2,12 @@
 
 use std::sync::atomic::Ordering;
 
-use striate_engine::{Comm, Error, ErrorKind, Result};
+use striate_engine::{Comm, Error, ErrorKind, Result, hold};
 use striate_reduce::Op;
 
 use crate::arena::{Arena, GRAIN};
 use crate::boundary::{Address, Call, Ptr};
-use crate::life::{Job, hold, job};
+use crate::life::{Job, job};
 use crate::segment::{Memory, Segment};
 use crate::settings;
 

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, Once};
 
-use striate_engine::{Comm, Result, construct};
+use striate_engine::{Comm, Result, construct, hold};
 use striate_reduce::Op;
 
 use crate::boundary::{Call, Ptr};
@@ -30,11 +30,6 @@ pub struct Job {
 static JOB: AtomicPtr<Job> = AtomicPtr::new(std::ptr::null_mut());
 /// Initialisations that have not been finalised.
 static USERS: Mutex<usize> = Mutex::new(0);
-
-/// No panic can be caught above a body, so no lock is ever found poisoned.
-pub fn hold<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 #[inline]
 pub fn running() -> Option<&'static Job> {

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use striate_engine::{Comm, Group, construct};
+use striate_engine::{Comm, Group, construct, hold};
 
 use crate::boundary::{Call, Ptr};
 use crate::context;
 use crate::handles::{CAPACITY, Table};
-use crate::life::{hold, job};
+use crate::life::job;
 
 /// The one bit of a configuration's mask.
 const NUM_CONTEXTS: i64 = 1;

@@ -1,7 +1,7 @@
 //! Shares the engine and its communicators with C libraries that use MPI.
 
 use std::ffi::c_int;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use striate_mpi::embed;
 
@@ -59,7 +59,7 @@ impl Comm {
     /// A handle for C. It is valid while this communicator or a clone lives, and C must not free it. For one that came
     /// [from C](Self::from_mpi), it is the handle that C gave.
     pub fn to_mpi(&self) -> Result<MpiComm> {
-        let mut known = self.handle().known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = striate_engine::hold(&self.handle().known);
         let register = || embed::register(self.engine().share()).map(MpiComm).map_err(failed(ErrorKind::Resource));
         known.map_or_else(register, Ok).inspect(|&handle| *known = Some(handle))
     }

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use striate_engine::RequestId;
+use striate_engine::{RequestId, hold};
 
 use crate::job::abort_for_panic;
 use crate::op::Builtin;
@@ -19,7 +19,7 @@ pub(crate) struct Ledger(Mutex<HashMap<RequestId, Flight>>);
 
 impl Ledger {
     fn flights(&self) -> MutexGuard<'_, HashMap<RequestId, Flight>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        hold(&self.0)
     }
 
     pub fn enter(&self, flight: Flight) {

@@ -310,7 +310,7 @@ pub(super) fn flush(peer: PeerId, locally: bool) -> Result {
         refused += tally - std::mem::replace(&mut link.refused, tally);
         done >= goal
     })?;
-    if refused >= Verdict::Abandoned as u64 || refused > 0 && news::any_death() {
+    if refused >= Verdict::Abandoned as u64 {
         return Err(state::lock().explain(Cause::Hearsay));
     } else if refused > 0 {
         return Err(Error::new(

@@ -133,7 +133,7 @@ impl Comm {
     }
 
     fn note(&self, hints: &Hints) {
-        for (made, key) in lock(&self.assertions).iter_mut().zip(ASSERTIONS) {
+        for (made, key) in hold(&self.assertions).iter_mut().zip(ASSERTIONS) {
             match hints.get(key).map(<[u8]>::trim_ascii) {
                 Some(b"true") => *made = true,
                 Some(b"false") => *made = false,
@@ -202,7 +202,7 @@ pub fn mpi_comm_set_info(comm: &Comm, info: Hints) -> Result {
 
 pub fn mpi_comm_get_info(comm: &Comm, info_used: Out<InfoHandle>) -> Result {
     let mut hints = Hints::of_memory_kinds();
-    for (made, key) in lock(&comm.assertions).into_iter().zip(ASSERTIONS) {
+    for (made, key) in hold(&comm.assertions).into_iter().zip(ASSERTIONS) {
         hints.set(key, made.to_string());
     }
     hints.reply(info_used)

@@ -38,7 +38,7 @@ impl Request {
     /// The request that made this very datatype, if one did.
     #[inline]
     pub fn of(datatype: &Datatype) -> Option<Self> {
-        datatype.label().checked_sub(FIRST_LABEL).map(|index| lock(&MADE)[index as usize].0)
+        datatype.label().checked_sub(FIRST_LABEL).map(|index| hold(&MADE)[index as usize].0)
     }
 
     /// The integers of the type's contents.
@@ -48,7 +48,7 @@ impl Request {
 
     /// The handle of the type, which is made on first use.
     pub fn handle(self) -> Result<DatatypeHandle> {
-        let mut made = lock(&MADE);
+        let mut made = hold(&MADE);
         if let Some(&(_, handle)) = made.iter().find(|&&(request, _)| request == self) {
             return Ok(handle);
         }

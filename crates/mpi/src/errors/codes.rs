@@ -32,7 +32,7 @@ pub static LAST_USED: AtomicI32 = AtomicI32::new(MPI_ERR_LASTCODE.0);
 
 /// A new code of a class, whose string is `message`.
 pub fn remember(class: Class, message: String) -> i32 {
-    let mut recent = lock(&RECENT);
+    let mut recent = hold(&RECENT);
     recent.serial = recent.serial % (MPI_ERR_LASTCODE.0 >> CLASS_BITS) + 1;
     let code = recent.serial << CLASS_BITS | class.0;
     recent.messages[(code >> CLASS_BITS) as usize % KEPT] = (code, message);
@@ -47,11 +47,11 @@ pub fn class_name(class: Class) -> &'static str {
 /// The class and the string of a code, if it is one.
 pub fn explain(code: i32) -> Option<(i32, Vec<u8>)> {
     if code > MPI_ERR_LASTCODE.0 {
-        return lock(&USER).get(&code).map(|user| (user.class, user.string.clone()));
+        return hold(&USER).get(&code).map(|user| (user.class, user.string.clone()));
     }
     let class = if describe(Class(code)).is_some() { code } else { code % (1 << CLASS_BITS) };
     let (_, description) = describe(Class(class)).filter(|_| code == 0 || class > 0)?;
-    let string = match &lock(&RECENT).messages[(code >> CLASS_BITS) as usize % KEPT] {
+    let string = match &hold(&RECENT).messages[(code >> CLASS_BITS) as usize % KEPT] {
         (kept, message) if *kept == code && code != class => format!("{description}: {message}"),
         _ => description.to_owned(),
     };
@@ -71,7 +71,7 @@ pub fn mpi_error_string(errorcode: Arg<i32>, string: OutText, resultlen: Out<i32
 }
 
 fn add(class: Option<i32>) -> Result<i32> {
-    let mut user = lock(&USER);
+    let mut user = hold(&USER);
     let highest = user.last_key_value().map_or(MPI_ERR_LASTCODE.0, |(&code, _)| code);
     let code = highest.checked_add(1).ok_or_else(|| Error::new(MPI_ERR_NO_MEM, "all error codes are in use"))?;
     user.insert(code, UserCode { class: class.unwrap_or(code), string: Vec::new() });
@@ -93,7 +93,7 @@ pub fn mpi_add_error_code(errorclass: Arg<i32>, errorcode: Out<i32>) -> Result {
 }
 
 fn set_string(code: Arg<i32>, string: &[u8]) -> Result {
-    let mut user = lock(&USER);
+    let mut user = hold(&USER);
     let entry = user.get_mut(&code.value).ok_or_else(|| code.reject(MPI_ERR_ARG, "was not added by the program"))?;
     entry.string = string.to_owned();
     Ok(())
@@ -111,7 +111,7 @@ pub fn mpi_remove_error_string(errorcode: Arg<i32>) -> Result {
 }
 
 fn remove(code: Arg<i32>, is_class: bool) -> Result {
-    let mut user = lock(&USER);
+    let mut user = hold(&USER);
     let why = match user.get(&code.value) {
         None => "was not added by the program",
         Some(entry) if is_class && entry.class != code.value => "is a code, not a class",

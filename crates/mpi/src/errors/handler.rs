@@ -111,7 +111,7 @@ pub struct HandlerSlot(Mutex<Option<Handler>>);
 impl HandlerSlot {
     /// The handler that was chosen, if any.
     pub fn chosen(&self) -> Option<Handler> {
-        lock(&self.0).clone()
+        hold(&self.0).clone()
     }
 
     /// The handler in force.
@@ -122,7 +122,7 @@ impl HandlerSlot {
     /// The body of `MPI_…_set_errhandler` for the object `owner`.
     pub fn set(&self, owner: impl Into<Target>, errhandler: Arg<ErrhandlerHandle>) -> Result {
         let handler = Handler::for_target(errhandler, owner)?;
-        *lock(&self.0) = Some(handler);
+        *hold(&self.0) = Some(handler);
         Ok(())
     }
 

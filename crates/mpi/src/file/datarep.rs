@@ -68,7 +68,7 @@ impl Datarep {
     /// The representation that an argument names.
     pub fn named(name: Text) -> Result<Self> {
         let why = "is not \"native\", \"internal\" or \"external32\", and has not been registered";
-        Self::find(name.bytes(), &lock(&REGISTERED)).ok_or_else(|| name.reject(MPI_ERR_UNSUPPORTED_DATAREP, why))
+        Self::find(name.bytes(), &hold(&REGISTERED)).ok_or_else(|| name.reject(MPI_ERR_UNSUPPORTED_DATAREP, why))
     }
 
     /// Its name.
@@ -189,7 +189,7 @@ fn register(
     extent: Arg<Option<DatarepExtentFunction>>,
     state: Address,
 ) -> Result {
-    let (name, mut registered) = (datarep.bytes(), lock(&REGISTERED));
+    let (name, mut registered) = (datarep.bytes(), hold(&REGISTERED));
     if !(1..MPI_MAX_DATAREP_STRING as usize).contains(&name.len()) {
         return Err(datarep.reject(MPI_ERR_ARG, "is empty, or does not fit MPI_MAX_DATAREP_STRING"));
     } else if Datarep::find(name, &registered).is_some() {

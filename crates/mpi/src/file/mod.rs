@@ -68,7 +68,7 @@ impl File {
     }
 
     fn typing(&self) -> Arc<Typing> {
-        lock(&self.typing).clone()
+        hold(&self.typing).clone()
     }
 }
 
@@ -204,7 +204,7 @@ pub fn mpi_file_set_view(
     let (etype, filetype) = (Type::committed(etype)?.clone(), Type::committed(filetype)?.clone());
     let datarep = Datarep::named(datarep)?;
     fh.set_view(displacement, datarep.stored(&etype).and_then(|etype| View::new(&etype, datarep.stored(&filetype)?)))?;
-    *lock(&fh.typing) = Arc::new(Typing { etype, filetype, datarep });
+    *hold(&fh.typing) = Arc::new(Typing { etype, filetype, datarep });
     mpi_file_set_info(fh, info)
 }
 

@@ -59,8 +59,8 @@ impl Drop for Held {
     }
 }
 
-fn hold(owners: [Owner; 3], message: &Buffer) -> Result<Held> {
-    let pool = owners.iter().find_map(|key| lock(&POOLS).get(key).cloned());
+fn stow(owners: [Owner; 3], message: &Buffer) -> Result<Held> {
+    let pool = owners.iter().find_map(|key| hold(&POOLS).get(key).cloned());
     let Pool { address, size, used } =
         pool.ok_or_else(|| Error::new(MPI_ERR_BUFFER, "no buffer is attached; call MPI_Buffer_attach"))?;
     let bytes = message.to_vec()?;
@@ -78,7 +78,7 @@ fn hold(owners: [Owner; 3], message: &Buffer) -> Result<Held> {
 
 fn send(comm: &engine::Comm, owners: [Owner; 3], message: &Buffer, to: Option<u32>, tag: u32) -> Result {
     if to.is_some() {
-        let held = hold(owners, message)?;
+        let held = stow(owners, message)?;
         // SAFETY: the request keeps the bytes.
         let request =
             comm.isend(&unsafe { Buffer::bytes(held.bytes.as_ptr(), held.bytes.len()) }, to, tag, Mode::Standard)?;
@@ -103,7 +103,7 @@ pub(super) fn prepare(comm: &Comm, message: Buffer, to: Option<u32>, tag: u32) -
 
 fn attach(key: Owner, buffer: Arg<Address>, size: Arg<i64>) -> Result {
     let size = if buffer.value == MPI_BUFFER_AUTOMATIC { 0 } else { size.nonnegative(MPI_ERR_ARG)? };
-    let mut pools = lock(&POOLS);
+    let mut pools = hold(&POOLS);
     if pools.contains_key(&key) {
         return Err(buffer.reject(MPI_ERR_BUFFER, "cannot be attached, since another buffer is"));
     }
@@ -112,24 +112,24 @@ fn attach(key: Owner, buffer: Arg<Address>, size: Arg<i64>) -> Result {
 }
 
 fn flush(key: Owner) -> Result {
-    let used = lock(&POOLS).get(&key).map(|pool| pool.used.clone());
+    let used = hold(&POOLS).get(&key).map(|pool| pool.used.clone());
     Ok(used.map_or(Ok(()), |used| Requests::wait(|_| (used.load(Ordering::Relaxed) == 0).then_some(())))?)
 }
 
 /// The whole buffer is free at once, since no message lies in it.
 fn iflush(key: Owner, request: Out<RequestHandle>) -> Result {
-    lock(&POOLS).entry(key).and_modify(|pool| pool.used = Arc::default());
+    hold(&POOLS).entry(key).and_modify(|pool| pool.used = Arc::default());
     reply(RequestId::SENT, request)
 }
 
 /// Forgets the buffer of an object that is being freed. Its messages go on.
 pub fn release(key: Owner) {
-    lock(&POOLS).remove(&key);
+    hold(&POOLS).remove(&key);
 }
 
 fn detach(key: Owner, buffer_addr: Out<Address>, size: OutCount) -> Result {
     flush(key)?;
-    let (address, bytes) = lock(&POOLS).remove(&key).map_or((MPI_BOTTOM, 0), |pool| (pool.address, pool.size));
+    let (address, bytes) = hold(&POOLS).remove(&key).map_or((MPI_BOTTOM, 0), |pool| (pool.address, pool.size));
     buffer_addr.set(address);
     size.reply(bytes as i64)
 }

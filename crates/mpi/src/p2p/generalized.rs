@@ -24,7 +24,7 @@ struct Callbacks {
 static CALLBACKS: LazyLock<Mutex<HashMap<RequestId, Callbacks>>> = LazyLock::new(Mutex::default);
 
 fn callbacks(id: RequestId, remove: bool) -> Result<Callbacks> {
-    let mut all = lock(&CALLBACKS);
+    let mut all = hold(&CALLBACKS);
     let found = if remove { all.remove(&id) } else { all.get(&id).copied() };
     found.ok_or_else(|| Error::new(MPI_ERR_REQUEST, "the request is not a generalized one"))
 }
@@ -57,7 +57,7 @@ pub(super) fn cancel(id: RequestId) -> Result {
 }
 
 pub(super) fn free(id: RequestId) -> Result {
-    let mut all = lock(&CALLBACKS);
+    let mut all = hold(&CALLBACKS);
     if !is_done(id) {
         all.entry(id).and_modify(|callbacks| callbacks.abandoned = true);
         return Ok(());
@@ -78,14 +78,14 @@ pub fn mpi_grequest_start(
     let callbacks =
         Callbacks { query: query_fn.value, free: free_fn.value, cancel: cancel_fn.value, state, abandoned: false };
     let id = RequestId::external(LABEL)?;
-    lock(&CALLBACKS).insert(id, callbacks);
+    hold(&CALLBACKS).insert(id, callbacks);
     reply(id, request)
 }
 
 pub fn mpi_grequest_complete(request: Arg<RequestHandle>) -> Result {
     act(request, |id, _| {
         // Under the lock, so that a `free` on another thread sees the request either complete or not.
-        let all = lock(&CALLBACKS);
+        let all = hold(&CALLBACKS);
         let abandoned = all.get(&id).is_some_and(|callbacks| callbacks.abandoned);
         id.complete_external()?;
         drop(all);

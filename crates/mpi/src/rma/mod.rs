@@ -177,12 +177,12 @@ pub fn mpi_win_get_group(win: &Win, place: Out<GroupHandle>) -> Result {
 }
 
 pub fn mpi_win_set_info(win: &Win, info: Hints) -> Result {
-    hints::note(&mut lock(&win.hints), &info);
+    hints::note(&mut hold(&win.hints), &info);
     Ok(())
 }
 
 pub fn mpi_win_get_info(win: &Win, info_used: Out<InfoHandle>) -> Result {
-    lock(&win.hints).clone().reply(info_used)
+    hold(&win.hints).clone().reply(info_used)
 }
 
 pub fn mpi_win_set_name(win: &Win, win_name: Text) -> Result {

@@ -30,7 +30,7 @@ static TOOLS: Mutex<Tools> =
 
 impl Tools {
     fn get() -> Result<MutexGuard<'static, Self>> {
-        Some(lock(&TOOLS)).filter(|tools| tools.users > 0).ok_or_else(|| refusal(MPI_T_ERR_NOT_INITIALIZED))
+        Some(hold(&TOOLS)).filter(|tools| tools.users > 0).ok_or_else(|| refusal(MPI_T_ERR_NOT_INITIALIZED))
     }
 
     /// Gives the caller a new handle, and returns its number.
@@ -79,7 +79,7 @@ fn offer_text(place: OutText, len: Maybe<i32>, text: &str) -> Result {
 }
 
 pub fn mpi_t_init_thread(required: i32, provided: Out<i32>) -> Result {
-    lock(&TOOLS).users += 1;
+    hold(&TOOLS).users += 1;
     provided.reply(crate::process::thread_level(required))
 }
 
