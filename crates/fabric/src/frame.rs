@@ -1,7 +1,7 @@
 //! The format of what one endpoint sends to another: a header, a short head, and bulk bytes.
 
 /// Changes with the format.
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 /// The most bulk bytes in a frame.
 pub const LONGEST_BULK: usize = 128 << 10;
 /// With its header, such a piece fills two of the kernel's largest packets.

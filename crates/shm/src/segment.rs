@@ -16,7 +16,7 @@ use rustix::thread::{CpuSet, sched_getaffinity};
 use crate::{Bell, Board, Claims, Mailbox, Padded, Result, failed, shield_standard_streams};
 
 /// Changes with every change to what ranks write into the segment.
-const VERSION: u64 = u64::from_le_bytes(*b"striate3");
+const VERSION: u64 = u64::from_le_bytes(*b"striate4");
 
 #[repr(C)]
 struct Header {

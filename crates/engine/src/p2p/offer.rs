@@ -13,6 +13,7 @@ use crate::{PeerId, Result};
 
 /// What [`Packet::Offer`] says of its data.
 pub(super) struct Offer {
+    pub is_busy: bool,
     pub send: u32,
     pub address: usize,
     pub permit: u64,
@@ -31,7 +32,7 @@ impl State {
         receive: u32,
         inlet: Inlet,
         total: usize,
-        Offer { send, address, permit, layout }: Offer,
+        Offer { is_busy, send, address, permit, layout }: Offer,
     ) -> Result {
         let peer = self.sender(inlet);
         self.requests[receive].partner = Partner::Peer(peer);
@@ -54,7 +55,7 @@ impl State {
                 return Ok(());
             }
         }
-        let first = first.filter(|_| self.should_read(peer, receive, len));
+        let first = first.filter(|_| self.should_read(peer, receive, len, is_busy));
         // SAFETY: the buffer is contiguous, and has at least `len` bytes.
         let read = first
             .is_some_and(|first| self.remote(peer).is_some_and(|remote| unsafe { remote.read(address, first, len) }));
@@ -74,13 +75,13 @@ impl State {
     }
 
     /// Whether a receive of contiguous data had better read it by system call.
-    fn should_read(&mut self, peer: PeerId, receive: u32, len: usize) -> bool {
+    fn should_read(&mut self, peer: PeerId, receive: u32, len: usize, is_busy: bool) -> bool {
         let Peer { job, rank, far, .. } = self.peers[peer.0 as usize];
         // Ranks that take turns cannot time each other. Nor can those in a collective, where the way that one receives
         // holds up what it sends.
         let may_race =
             self.host.crowding() == Crowding::Roomy && !matches!(self.requests[receive].heir, Heir::Parent(_));
-        !far && (self.host.is_ring_slow(job.mailbox(rank))
+        !far && (self.host.is_ring_slow(job.mailbox(rank), is_busy)
             || may_race && self.remote(peer).is_some() && self.races.enter(receive, len))
     }
 

@@ -63,11 +63,12 @@ impl Host {
         buffer.len() <= EAGER.min(self.rings.bulk / 2) && !wants_reordering(buffer)
     }
 
-    /// Whether the ring is sure to be slower than a system call: it is small, or its sender is not there to fill it.
-    pub(super) fn is_ring_slow(&self, sender: &Mailbox) -> bool {
+    /// Whether the ring is sure to be slower than a system call: it is small, its sender is not there to fill it, or
+    /// its sender shares a core and `is_busy` with other rings.
+    pub(super) fn is_ring_slow(&self, sender: &Mailbox, is_busy: bool) -> bool {
         let is_away = || !sender.attentive.load(Ordering::Relaxed);
         if self.crowding() != Crowding::Roomy {
-            return self.rings.bulk < ROOMY_RING || is_away();
+            return self.rings.bulk < ROOMY_RING || is_busy || is_away();
         }
         is_away() && {
             let since = Instant::now();

@@ -437,8 +437,8 @@ impl State {
     fn on_control(&mut self, inlet: Inlet, packet: Packet, bulk: &[u8]) -> Result {
         let peer = self.sender(inlet);
         match packet {
-            Packet::Offer { send, key, total, address, permit, stamp } => {
-                let mut offer = Offer { send, address, permit, layout: None };
+            Packet::Offer { is_busy, send, key, total, address, permit, stamp } => {
+                let mut offer = Offer { is_busy, send, address, permit, layout: None };
                 match depot_of(inlet, permit) {
                     Some(depot) => self.parcels.note(peer, depot, bulk),
                     None => offer.layout = (!bulk.is_empty()).then(|| Layout::decode(bulk)).transpose()?,

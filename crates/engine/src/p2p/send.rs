@@ -12,7 +12,7 @@ use super::protocol::{WHOLE, frame_fragment, is_eager_on_network, wants_reorderi
 use super::wire::Wire;
 use super::{Key, Mode, parcels};
 use crate::host::{Crowding, Host};
-use crate::request::{Partner, Role};
+use crate::request::{Heir, Partner, Role};
 use crate::state::{Peer, State};
 use crate::{Buffer, PeerId, Result, network};
 
@@ -172,7 +172,10 @@ impl Outbound {
         position
     }
 
-    fn push_offer(&mut self, send: u32, key: Key, buffer: &Buffer) -> bool {
+    fn push_offer(&mut self, send: u32, requests: &crate::request::Table) -> bool {
+        let (key, buffer) = (requests[send].key, &requests[send].buffer);
+        // A run counts itself, and this send.
+        let is_busy = matches!(requests[send].heir, Heir::Parent(run) if requests[run].remaining > 2);
         let mut beside = Vec::new();
         if let Some(whole) = buffer.whole_layout().filter(|_| wants_reordering(buffer)) {
             whole.encode(&mut beside);
@@ -188,7 +191,7 @@ impl Outbound {
             Way::Ring(_) => (buffer.contiguous().map_or(0, |first| first.expose_provenance()), 0),
             Way::Wire(wire) => wire.expose(send, buffer).map_or((0, 0), |permit| (permit.address as usize, permit.key)),
         };
-        let offer = Packet::Offer { send, key, total: buffer.len(), address, permit, stamp: buffer.stamp() };
+        let offer = Packet::Offer { is_busy, send, key, total: buffer.len(), address, permit, stamp: buffer.stamp() };
         let pushed = self.push_bytes(offer, if beside.len() <= OFFERED_LAYOUT { &beside } else { &[] });
         self.envelopes[key.context as usize % 2] += u64::from(pushed);
         pushed
@@ -208,7 +211,7 @@ impl Outbound {
                     return if pushed { Sent::Last(send, buffer.len()) } else { self.requeue(first, Sent::Nothing) };
                 }
                 if mode == Mode::Synchronous || !self.may_be_eager(buffer) {
-                    return if self.push_offer(send, key, buffer) {
+                    return if self.push_offer(send, requests) {
                         Sent::Cell
                     } else {
                         self.requeue(first, Sent::Nothing)
