@@ -141,8 +141,7 @@ impl Table {
     #[cold]
     fn grow(&mut self) -> Result<u32> {
         if self.slots.len() == LIMIT || self.slots.try_reserve(1).is_err() {
-            let cause =
-                format_args!("no room for more than {} requests; is each one completed or freed?", self.slots.len());
+            let cause = format!("no room for more than {} requests; is each one completed or freed?", self.slots.len());
             return Err(Error::new(ErrorKind::Resource, cause));
         }
         self.slots.push(Request {

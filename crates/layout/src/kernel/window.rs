@@ -1,4 +1,5 @@
 //! The kernel for fine strides: one vector holds several turns of the loop, and one permutation packs them.
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "other processors never get a window"))]
 
 use super::{Ends, Way};
 use crate::Isa;
