@@ -26,7 +26,7 @@ static MPI_Comm warmed(void) {
     return comm;
 }
 
-CASE(repeated_calls_send_nothing, 2, 5) {
+CASE(repeated_calls_send_nothing, 3, 5) {
     MPI_Comm comm = warmed();
     MPI_T_pvar_session session;
     MPI_T_pvar_handle handle;
@@ -47,7 +47,7 @@ CASE(repeated_calls_send_nothing, 2, 5) {
     CHECK(rank > 0 || cells > 0);
 }
 
-CASE(data_arrives_at_every_length_up_to_the_limit_and_past_it, 2, 3, 8) {
+CASE(data_arrives_at_every_length_up_to_the_limit_and_past_it, 3, 4, 8) {
     MPI_Comm comm = warmed();
     EACH(n, 135) EACH(variant, 4) {
         int in_place = variant % 2, step = 1 + (variant / 2 + rank) % 2;
@@ -75,7 +75,7 @@ static void entangle(void *left, void *right, int *count, MPI_Datatype *type) {
     EACH(i, *count) ((unsigned *)right)[i] = ((unsigned *)left)[i] * 31 + ((unsigned *)right)[i] * 17 + 1;
 }
 
-CASE(reductions_give_the_bits_that_messages_give, 2, 3, 7, 13, 32) {
+CASE(reductions_give_the_bits_that_messages_give, 3, 7, 13, 32) {
     MPI_Comm comm = untuned();
     MPI_Op op;
     MPI_Op_create(entangle, 0, &op);
@@ -99,17 +99,17 @@ CASE(nobody_leaves_a_barrier_before_the_last_has_come, 2, 4) {
     }
 }
 
-CASE(a_rank_that_never_waits_still_makes_progress, 2) {
+CASE(a_rank_that_never_waits_still_makes_progress, 3) {
     enum { LONG = 1 << 20 };
     MPI_Comm comm = warmed();
     Ints data = ints(LONG, 2);
-    MPI_Request request;
+    MPI_Request request = MPI_REQUEST_NULL;
     int done = 0;
     if (rank == 0) MPI_Isend(data.data, LONG, data.type, 1, 0, comm, &request);
-    else MPI_Irecv(data.data, LONG, data.type, 0, 0, comm, &request);
+    if (rank == 1) MPI_Irecv(data.data, LONG, data.type, 0, 0, comm, &request);
     while (!done) {
         if (rank == 0) usleep(100);
-        else MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+        if (rank == 1) MPI_Test(&request, &done, MPI_STATUS_IGNORE);
         MPI_Allreduce(MPI_IN_PLACE, &done, 1, MPI_INT, MPI_MAX, comm);
     }
     MPI_Wait(&request, MPI_STATUS_IGNORE);
@@ -133,7 +133,7 @@ CASE(revoking_ends_a_wait_and_every_later_call, 3) {
     MPI_Comm_free(&comm);
 }
 
-CASE(any_number_of_communicators_may_repeat_their_calls, 2) {
+CASE(any_number_of_communicators_may_repeat_their_calls, 3) {
     enum { MANY = 300 };
     MPI_Comm comms[MANY];
     int sum;

@@ -47,7 +47,10 @@ impl Drop for Shared {
 /// Whether the calls with a key could use a slate, if they have data.
 pub(super) fn suits(key: &striate_tune::Key, group: &Group) -> bool {
     let blocks = match key.kind {
-        Kind::Barrier | Kind::Allreduce | Kind::Allgather => 1,
+        Kind::Barrier => 1,
+        // Two ranks send one message each, and data is sooner put into a ring's cell.
+        _ if group.size == 2 => return false,
+        Kind::Allreduce | Kind::Allgather => 1,
         Kind::Alltoall => group.size as usize,
         _ => return false,
     };
