@@ -204,3 +204,25 @@ BARE_CASE(atomic_accesses_of_ranks_and_threads_never_mix, 3) {
     close_scratch(file);
     MPI_Finalize();
 }
+
+CASE(a_slow_access_is_no_deadlock, 1, 2) {
+    enum { BYTES = 2 << 20 };
+    MPI_File file = open_scratch();
+    OK(MPI_File_set_atomicity(file, 1));
+    if (rank == 0) {
+        /* Another program holds a lock on the file, for longer than a deadlock is left alone. */
+        int descriptor = open("data", O_RDWR), count;
+        CHECK_EQ(fcntl(descriptor, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}), 0);
+        if (fork() == 0) sleep(3), _exit(0);
+        close(descriptor);
+        MPI_Request request;
+        MPI_Status status;
+        char *data = calloc(BYTES, 1);
+        OK(MPI_File_iwrite_at(file, 0, data, BYTES, MPI_BYTE, &request));
+        OK(MPI_Wait(&request, &status));
+        MPI_Get_count(&status, MPI_BYTE, &count);
+        CHECK_EQ(count, BYTES);
+        free(data);
+    }
+    close_scratch(file);
+}

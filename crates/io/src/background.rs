@@ -6,6 +6,7 @@ use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::task::{Poll, Waker};
 
+use striate_engine::watch::Chore;
 use striate_engine::{FileFault, Result, hold};
 
 use crate::fault;
@@ -21,13 +22,14 @@ static JOBS: LazyLock<Option<Sender<Job>>> = LazyLock::new(|| {
 /// The outcome of `access`, which runs on the thread if there is one, and else here.
 pub async fn run(access: impl FnOnce() -> Result<usize> + Send + 'static) -> Result<usize> {
     let slot = Arc::new(Mutex::new((None, Waker::noop().clone())));
-    let filled = slot.clone();
+    let (filled, chore) = (slot.clone(), Chore::begin());
     let job: Job = Box::new(move || {
         let panicked = |_| Err(fault(FileFault::Other, "a fault in Striate ended the access"));
         let outcome = catch_unwind(AssertUnwindSafe(access)).unwrap_or_else(panicked);
         let mut slot = hold(&filled);
         slot.0 = Some(outcome);
         slot.1.wake_by_ref();
+        drop(chore);
     });
     match &*JOBS {
         Some(jobs) => jobs.send(job).unwrap_or_else(|refused| (refused.0)()),

@@ -4,7 +4,7 @@
 //! work. Ranks that show the same waits across several such looks can have nothing in flight between them. Rank 0
 //! judges the whole job. Under the checker, each rank on one host also judges those that it depends on.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use striate_watch::status::{show, sight, sight_all};
@@ -32,6 +32,27 @@ static ENABLED: AtomicBool = AtomicBool::new(true);
 static TAKEN: AtomicBool = AtomicBool::new(false);
 static REPORTED: AtomicBool = AtomicBool::new(false);
 static PROMISES: AtomicUsize = AtomicUsize::new(0);
+static CHORES_BEGUN: AtomicU64 = AtomicU64::new(0);
+static CHORES_ENDED: AtomicU64 = AtomicU64::new(0);
+
+/// Work on a thread of the library's own, which ends with no other rank's help. Until it is dropped, this rank does not
+/// count as blocked.
+pub struct Chore(());
+
+impl Chore {
+    /// Comes before the work is handed over.
+    pub fn begin() -> Self {
+        CHORES_BEGUN.fetch_add(1, Ordering::Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for Chore {
+    fn drop(&mut self) {
+        // Release: whoever sees the end also sees what the work has woken.
+        CHORES_ENDED.fetch_add(1, Ordering::Release);
+    }
+}
 
 pub(super) fn enable(on: bool) {
     ENABLED.store(on, Ordering::Relaxed);
@@ -149,21 +170,23 @@ impl Vigil {
             let mut state = state::lock();
             (state.traffic().0 + state.inbox.cells_read(), state.inbox.review_all())
         };
-        let moved = cells + traffic.sent + traffic.read;
+        let chores = CHORES_ENDED.load(Ordering::Acquire);
+        let has_work = has_mail || chores != CHORES_BEGUN.load(Ordering::Relaxed);
+        let moved = cells + traffic.sent + traffic.read + chores;
         if served || self.shown.as_ref().is_none_or(|(wait, before)| *before != moved || wait.doubt != doubt) {
             let (words, surplus) = (words(), traffic.sent.wrapping_sub(traffic.read) as i64);
             let wait =
                 Wait { stack: self.stack.clone(), doubt, surplus, ..state::lock().describe_wait(awaited, words) };
             show(&host.segment, host.job.rank, &wait);
             self.shown = Some((wait, moved));
-        } else if !has_mail {
+        } else if !has_work {
             host.segment.board(host.job.rank).count_look();
         }
         // If the job is ended, what the program has printed last tells the most.
         if self.since.elapsed() > END_AFTER / 4 && !std::mem::replace(&mut self.has_flushed, true) {
             striate_boot::flush_stdout();
         }
-        !served && !has_mail
+        !served && !has_work
     }
 
     /// This rank and all that it depends on, if they are all blocked.

@@ -21,7 +21,7 @@ pub use self::check::objects::{created, freed, where_freed};
 pub use self::check::windows::order_accesses;
 pub(crate) use self::describe::{Awaited, awaits};
 pub(crate) use self::findings::exit_status;
-pub use self::hang::promise_one_caller;
+pub use self::hang::{Chore, promise_one_caller};
 pub use self::observe::{Operation, counts};
 pub(crate) use self::operations::Checked;
 use crate::settings::{CHECK, HANG_REPORT, TRACE, VERBOSE};
