@@ -67,7 +67,7 @@ impl Sharing {
         *calls > OPEN_AFTER
     }
 
-    /// Opens the slate if every rank can, and says whether they could. `greatest` finds the greatest of each word over all ranks.
+    /// Opens the slate if every rank can, and says whether they could. `greatest` is an allreduce of maxima.
     #[cold]
     pub fn open(&mut self, comm: &Comm, mut greatest: impl FnMut(&mut [u64]) -> Result) -> Result<bool> {
         *self = Self::Never;

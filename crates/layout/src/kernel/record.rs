@@ -70,8 +70,8 @@ fn pair_kernel(first: usize, second: usize) -> PairKernel {
     /// Fewer classes than single blocks have, since there is a kernel for each pair of them.
     macro_rules! by_class {
         ($len:expr, $name:ident => $value:expr) => {
-            with_mover!($len, $name => $value; 1 => Exact<1>, 2 => Exact<2>, 3 => BothEnds<2>, 4 => Exact<4>, 5..8 => BothEnds<4>,
-                8 => Exact<8>, 9..=16 => BothEnds<8>, 17..=32 => BothEnds<16>, _ => BothEnds<32>)
+            with_mover!($len, $name => $value; 1 => Exact<1>, 2 => Exact<2>, 3 => BothEnds<2>, 4 => Exact<4>,
+                5..8 => BothEnds<4>, 8 => Exact<8>, 9..=16 => BothEnds<8>, 17..=32 => BothEnds<16>, _ => BothEnds<32>)
         };
     }
     by_class!(first, A => by_class!(second, B => move_pairs::<A, B> as PairKernel))
