@@ -108,3 +108,13 @@ fn the_halo_example_checks_its_result() {
         assert!(mpiexec(ranks).arg(&program).arg("12").run().success().ends_with("every ghost cell is correct\n"));
     }
 }
+
+#[test]
+fn the_command_starts_jobs_when_it_is_installed_alone_but_not_from_a_damaged_tree() {
+    let (_folder, tree) = moved("alone");
+    let job = || command(tree.join("bin/striate")).args(["run", "-n", "2", "echo", "up"]).run();
+    fs::remove_file(tree.join("lib/striate/redirect.so")).unwrap();
+    job().failure(1, &["redirect.so", "the tree is damaged"]);
+    fs::remove_dir_all(tree.join("lib")).unwrap();
+    assert_eq!(job().success(), "up\nup\n");
+}

@@ -35,11 +35,15 @@ pub struct Redirect {
 }
 
 impl Redirect {
-    pub fn new(prefix: &Path) -> Result<Redirect> {
+    /// `None` for a command that was installed alone, and so has no library to give.
+    pub fn new(prefix: &Path) -> Result<Option<Redirect>> {
+        if let Ok(false) = prefix.join("lib/striate").try_exists() {
+            return Ok(None);
+        }
         let path = prefix.join(AUDITOR);
-        let advice = "is Striate installed? `cargo xtask install` does that";
+        let advice = "the tree is damaged; install Striate again";
         let auditor = File::open(&path).trying(format_args!("open {} ({advice})", path.display()))?;
-        Ok(Redirect { prefix: prefix.into(), auditor })
+        Ok(Some(Redirect { prefix: prefix.into(), auditor }))
     }
 
     /// Changes the environment of `program`, which will get `arguments` and start in `folder`.

@@ -59,7 +59,7 @@ pub fn conduct(plan: &Plan, Post { host, below, variables, trunk }: Post, prefix
         ranks.len() as u32,
         options.reach.as_ref().map_or(0, |r| below.len().min(r.fanout as usize)),
     )?;
-    let redirect = (!options.no_redirect).then(|| Redirect::new(prefix)).transpose()?;
+    let redirect = (!options.no_redirect).then(|| Redirect::new(prefix)).transpose()?.flatten();
     let mut programs = BTreeMap::new();
     for appnum in ranks.chunk_by(|a, b| a.1 == b.1).map(|run| run[0].1) {
         programs.insert(appnum, Program::new(&options.apps[appnum as usize], options, variables, redirect.as_ref())?);
