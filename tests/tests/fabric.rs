@@ -13,16 +13,31 @@ fn on_fabric(ranks: u32) -> std::process::Command {
     job
 }
 
-/// The providers that need no adapter, beside the default. Debian's libfabric and conda-forge's both have them.
-const PROVIDERS: [&str; 3] = ["tcp;ofi_rxm", "sockets", "udp;ofi_rxd"];
+fn assert_carries_messages_and_windows(provider: &str) {
+    let settings = [("STRIATE_TRANSPORT", "fabric"), ("FI_PROVIDER", provider)];
+    for (file, part) in [("messages", "of_any_size"), ("messages", "never_overtake"), ("windows", "is_served")] {
+        run_cases_of(&compile(file), part, &settings);
+    }
+}
 
 #[test]
-fn every_provider_carries_messages_and_windows() {
-    for provider in PROVIDERS {
-        let settings = [("STRIATE_TRANSPORT", "fabric"), ("FI_PROVIDER", provider)];
-        for (file, part) in [("messages", "of_any_size"), ("messages", "never_overtake"), ("windows", "is_served")] {
-            run_cases_of(&compile(file), part, &settings);
-        }
+fn the_rxm_provider_works() {
+    assert_carries_messages_and_windows("tcp;ofi_rxm");
+}
+
+#[test]
+fn the_sockets_provider_works() {
+    assert_carries_messages_and_windows("sockets");
+}
+
+/// `STRIATE_LIBFABRIC` chooses the release, and so the branch.
+#[test]
+fn the_udp_provider_works_or_is_refused_as_too_old() {
+    let outcome = on_fabric(2).env("FI_PROVIDER", "udp").arg(compile("ranks")).args(["counts", "2"]).run();
+    if outcome.code == Some(0) {
+        assert_carries_messages_and_windows("udp");
+    } else {
+        outcome.failure(15, &["corrupts data under load", "libfabric 2.4 or later"]);
     }
 }
 

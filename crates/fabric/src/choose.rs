@@ -47,6 +47,18 @@ impl Offer {
         if self.socket_rank().is_some() { SOCKET_PIECE } else { 4 << 20 }
     }
 
+    /// Refuses a provider that is known to deliver wrong bytes in this release of libfabric.
+    fn check_sound(&self, (major, minor): (u32, u32)) -> Result {
+        // Under load its completion queue overflows, and transfers then end without an error but with holes.
+        if self.provider.starts_with("udp") && (major, minor) < (2, 4) {
+            return Err(Error(format!(
+                "the udp provider of libfabric {major}.{minor} corrupts data under load; unset FI_PROVIDER to use \
+                 TCP, or install libfabric 2.4 or later"
+            )));
+        }
+        Ok(())
+    }
+
     /// Lower is better. Without an adapter, other providers only imitate one.
     fn demerits(&self, wants_adapter: bool) -> impl Ord + use<> {
         let inward = INWARD.iter().any(|start| self.domain.starts_with(start)) || self.network.starts_with("fe80");
@@ -128,10 +140,11 @@ pub(crate) fn choose(library: &Library, options: &Options) -> Result<Choice> {
             ipv6: info.addr_format == sys::SOCKADDR_IN6,
         };
         let offers: Vec<_> = infos.iter().map(describe).collect();
-        let chosen = best(&offers, &options.interface, adapter.is_some()).map(|index| {
+        let chosen = best(&offers, &options.interface, adapter.is_some()).and_then(|index| {
+            offers[index].check_sound(library.release)?;
             let unasked = options.interface.is_empty() && std::env::var_os("FI_PROVIDER").is_none();
             let warning = fallback_warning(&offers[index], adapter.filter(|_| unasked));
-            Choice { info: (library.dupinfo)(infos[index]), offer: offers[index].clone(), warning }
+            Ok(Choice { info: (library.dupinfo)(infos[index]), offer: offers[index].clone(), warning })
         });
         (library.freeinfo)(list);
         chosen
@@ -162,6 +175,16 @@ mod tests {
         assert_eq!(best(&offers(), "", true).unwrap(), 0);
         assert_eq!(best(&offers(), "eth1", true).unwrap(), 5);
         assert!(best(&offers(), "ib7", false).unwrap_err().to_string().ends_with("only docker0, eth0, eth1, lo"));
+    }
+
+    #[test]
+    fn udp_is_refused_in_the_releases_that_corrupt_its_data() {
+        let udp = Offer { provider: "udp;ofi_rxd".into(), ..Offer::default() };
+        assert_eq!(
+            [(1, 17), (2, 3), (2, 4), (3, 0)].map(|release| udp.check_sound(release).is_ok()),
+            [false, false, true, true]
+        );
+        assert!(offers().iter().all(|offer| offer.check_sound((1, 17)).is_ok()));
     }
 
     #[test]

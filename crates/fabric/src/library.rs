@@ -15,6 +15,8 @@ pub(crate) struct Library {
     pub freeinfo: unsafe extern "C" fn(*mut Info),
     pub fabric: unsafe extern "C" fn(*mut FabricAttr, *mut *mut Fabric, Pointer) -> c_int,
     strerror: unsafe extern "C" fn(c_int) -> *const c_char,
+    /// The major and minor number of its release.
+    pub release: (u32, u32),
 }
 
 /// A copy of a C string, which is empty for a null pointer.
@@ -71,7 +73,10 @@ impl Library {
         }
         // SAFETY: each type is that of the function in the version that is asked for.
         unsafe {
+            let version: unsafe extern "C" fn() -> u32 =
+                find(handle, c"fi_version", c"FABRIC_1.0").ok_or_else(refusal)?;
             Ok(Self {
+                release: (version() >> 16, version() & 0xffff),
                 getinfo: find(handle, c"fi_getinfo", c"FABRIC_1.3").ok_or_else(refusal)?,
                 dupinfo: find(handle, c"fi_dupinfo", c"FABRIC_1.3").ok_or_else(refusal)?,
                 freeinfo: find(handle, c"fi_freeinfo", c"FABRIC_1.3").ok_or_else(refusal)?,
