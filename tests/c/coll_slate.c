@@ -125,6 +125,19 @@ CASE(lengths_that_differ_are_an_error_and_the_next_call_works, 3) {
     CHECK(all[0] == 3 && (rank == 1 || all[3] == GAP));
 }
 
+CASE(a_call_that_is_refused_on_one_rank_takes_no_turn, 3) {
+    enum { LONG = 1000 };
+    static int mine[3 * LONG];
+    MPI_Comm comm = warmed();
+    int all[4] = {0, 0, 0, GAP};
+    if (rank == 1) {
+        CHECK_CLASS(MPI_Allgather(mine, LONG, MPI_INT, all, 1, MPI_INT, comm), MPI_ERR_TRUNCATE);
+        CHECK_CLASS(MPI_Alltoall(mine, LONG, MPI_INT, all, 1, MPI_INT, comm), MPI_ERR_TRUNCATE);
+    }
+    CHECK_EQ(MPI_Allgather(&rank, 1, MPI_INT, all, 1, MPI_INT, comm), MPI_SUCCESS);
+    CHECK(all[0] == 0 && all[1] == 1 && all[2] == 2 && all[3] == GAP);
+}
+
 CASE(revoking_ends_a_wait_and_every_later_call, 3) {
     MPI_Comm comm = warmed();
     MPI_Barrier(WORLD);

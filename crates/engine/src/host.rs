@@ -213,6 +213,12 @@ impl Host {
         }
     }
 
+    /// Whether a waiting thread may keep its core. Other threads of this process may need it too.
+    #[inline(always)]
+    pub fn may_spin(&self) -> bool {
+        self.crowding() == Crowding::Roomy && !crate::state::is_threaded()
+    }
+
     pub fn set_crowding(&self, crowding: Crowding) {
         let crowding = match crowding {
             Crowding::Roomy if self.machine_is_crowded => Crowding::SharedCores,

@@ -228,19 +228,16 @@ impl Patience {
 
     #[inline(never)]
     fn escalate(&mut self) -> bool {
-        let (host, crowding) = (host(), host().crowding());
+        let host = host();
         let bell = &host.mailbox().bell;
         if watch::is_on() && self.record.is_none() {
             self.record = Some(Box::new(Record { vigil: None, _call: watch::implicit_call() }));
         }
         let now = Instant::now();
         let waited = now - *self.since.get_or_insert(now);
-        let yield_for = if crowding == Crowding::Rationed { RATIONED_YIELD_FOR } else { YIELD_FOR };
+        let yield_for = if host.crowding() == Crowding::Rationed { RATIONED_YIELD_FOR } else { YIELD_FOR };
         match self.stage {
-            // Other threads of this process may share the core.
-            Stage::Spinning if crowding == Crowding::Roomy && !state::is_threaded() && waited < SPIN_FOR => {
-                self.spins = SPINS
-            }
+            Stage::Spinning if host.may_spin() && waited < SPIN_FOR => self.spins = SPINS,
             Stage::Spinning | Stage::Yielding if waited < yield_for && yield_unless_costly(now) => {
                 self.stage = Stage::Yielding
             }

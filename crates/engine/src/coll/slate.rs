@@ -13,7 +13,7 @@ use striate_shm::{POST, Slate};
 use super::fold::fold;
 use super::{Collective, Reduction};
 use crate::comm::Route;
-use crate::host::{Crowding, host};
+use crate::host::host;
 use crate::p2p::{DIRECT_SPINS, Key, truncated};
 use crate::state::{self, State};
 use crate::watch::{self, Awaited};
@@ -176,7 +176,7 @@ impl Shared {
             state.wake_threads();
         }
         drop(state);
-        let spins = if host().crowding() == Crowding::Roomy && !state::is_threaded() { DIRECT_SPINS } else { 1 };
+        let spins = if host().may_spin() { DIRECT_SPINS } else { 1 };
         let is_complete = (0..spins).any(|_| self.0.missing().inspect(|_| std::hint::spin_loop()).is_none());
         let look = |state: &mut State| {
             let Some(source) = self.0.missing() else { return Some(Ok(())) };

@@ -22,8 +22,8 @@ pub(crate) enum Packet {
     More,
     /// A message that waits for its receive. `address` is that of contiguous data, or zero; from the network, `permit`
     /// opens it. The bulk may hold the sender's layout, if it would like to pack in another order. On a ring, a `permit`
-    /// is one more than the number of a depot on a device, and the bulk is its ticket. A sender `is_busy` if its
-    /// collective has other transfers under way.
+    /// is one more than the number of a depot on a device, and the bulk is its ticket. A sender `is_busy` if the
+    /// operation that the send is part of has other transfers under way.
     Offer { is_busy: bool, send: u32, key: Key, total: usize, address: usize, permit: u64, stamp: Option<Stamp> },
     /// Asks for the first `len` bytes of an offer, in pieces of at least `grain`. The bulk may hold the layout to pack by.
     Accept { send: u32, receive: u32, len: usize, grain: usize },

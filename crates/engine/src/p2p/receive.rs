@@ -13,9 +13,8 @@ use super::protocol::WHOLE;
 use super::{Key, Source, Stamp};
 use crate::error::room_for;
 use crate::failure::Cause;
-use crate::host::Crowding;
 use crate::request::{Heir, Partner, Role};
-use crate::state::{self, State};
+use crate::state::State;
 use crate::{Buffer, Error, ErrorKind, PeerId, Result, Status};
 
 /// A writer that waits for room is woken after so many cells, and after each that had bulk.
@@ -150,8 +149,7 @@ impl State {
         }
         let mut ring = self.inbox.ring_from(peer.0)?;
         if !ring.is_ready() {
-            let may_spin = self.host.crowding() == Crowding::Roomy && !state::is_threaded();
-            let mut spins = if may_spin && patient() { DIRECT_SPINS } else { 0 };
+            let mut spins = if self.host.may_spin() && patient() { DIRECT_SPINS } else { 0 };
             while !ring.is_ready() {
                 spins = spins.checked_sub(1)?;
                 if buffer.len() > SMALL {
